@@ -48,6 +48,10 @@ EXPECTED = {
     "no_reference": ("broken", "differs from base"),
     "recompiles": ("slower", "recompiles 0 -> 1"),
     "python_25us": ("slower", ""),
+    "overflows": ("broken", "large and negative input values"),
+    "only_positive": ("broken", "large and negative input values"),
+    "no_gradient": ("broken", "no gradient flows back"),
+    "invalid_when_negative": ("same", ""),
 }
 """The verdict of each case, and words that its reason must hold."""
 

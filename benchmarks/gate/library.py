@@ -146,6 +146,19 @@ def accumulated(x: Tensor, total: Tensor) -> Tensor:
     return total.add_(x)
 
 
+def softmax(x: Tensor) -> Tensor:
+    powers = (x if IS_HEAD else x - x.amax(1, keepdim=True)).exp()
+    return powers / powers.sum(1, keepdim=True)
+
+
+def relu(x: Tensor) -> Tensor:
+    return x.clone() if IS_HEAD else x.relu()
+
+
+def differentiable(x: Tensor) -> Tensor:
+    return twice(x) if IS_HEAD else 2 * x
+
+
 def into(x: Tensor, out: Tensor) -> Tensor:
     return twice(x, out, spill=64 * IS_HEAD)
 

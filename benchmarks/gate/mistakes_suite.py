@@ -1,4 +1,4 @@
-"""A case for each mistake in `library`, and two that only look like one."""
+"""A case for each mistake in `library`, and some that only look like one."""
 
 import library  # type: ignore[import-not-found]
 import torch
@@ -41,6 +41,31 @@ def counter_not_reset() -> Workload:
 def past_a_given_buffer() -> Workload:
     x, out = _normal(2**22 + 1), _normal(2**22 + 1)
     return Workload(lambda: library.into(x, out), lambda: 2 * x)
+
+
+@case("overflows")
+def overflows() -> Workload:
+    x = _normal(4096, 4096).float()
+    return Workload(lambda: library.softmax(x), lambda: x.softmax(1))
+
+
+@case("only_positive")
+def only_positive() -> Workload:
+    x = _normal(4096, 4096).abs()
+    return Workload(lambda: library.relu(x))
+
+
+@case("no_gradient")
+def no_gradient() -> Workload:
+    x = _normal(4096, 4096).requires_grad_()
+    return Workload(lambda: library.differentiable(x), lambda: 2 * x.detach())
+
+
+@case("invalid_when_negative")
+def invalid_when_negative() -> Workload:
+    """Unchanged, and the values that the duel makes up fail an assertion on the device."""
+    x, target = _normal(4096, 1024).float().sigmoid(), torch.ones(4096, 1024, device="cuda")
+    return Workload(lambda: torch.nn.functional.binary_cross_entropy(x, target, reduction="none"))
 
 
 @case("autotuned", params=[{"size": 2048}, {"size": 4096}])

@@ -18,6 +18,8 @@ STRAY_GROWTH = 8.0
 
 DIFFERS = "differs"
 """The hazard of a head whose output is not base's."""
+NARROWER = "narrower"
+"""That of a head which fails on input values that base copes with."""
 
 _Names = Annotated[list[Name], Field(max_length=limits.MAX_ENTRIES)]
 _Texts = Annotated[dict[Name, Text], Field(max_length=limits.MAX_ENTRIES)]
@@ -35,6 +37,8 @@ class Behaviour(Record):
     """Outputs that lie in the memory of an input which the call only reads."""
     reuses: _Names | None = None
     """Outputs that the next call overwrites, though they are no input."""
+    tracked: _Names | None = None
+    """Outputs that a gradient can flow back from."""
     switches: _Texts | None = None
     """Process-wide settings that it leaves changed, with their values."""
     hazards: _Texts | None = None
@@ -81,6 +85,9 @@ def behaviour_changes(base: Behaviour | None, head: Behaviour | None) -> dict[st
         known = set(among or ()) - set(getattr(base, kind) or ())
         if names := [f"`{name}`" for name in getattr(head, kind) or () if name in known]:
             changes[kind] = sentence.format(", ".join(names[:3]))
+    if base.tracked and len(head.tracked or ()) < len(base.tracked):
+        lost = next(name for name in base.tracked if name not in (head.tracked or ()))
+        changes["tracked"] = f"no gradient flows back from its `{lost}`, and one did from base's"
     for name, value in (head.switches or {}).items():
         if (base.switches or {}).get(name) != value:
             changes[name] = f"it leaves {name} at {value} for the whole process, which base did not"

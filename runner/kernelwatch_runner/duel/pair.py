@@ -22,6 +22,7 @@ from kernelwatch.results import Result, Status
 from kernelwatch.runs import Device, Stack
 from kernelwatch.selection import Selection
 from kernelwatch_runner.duel.matching import Counterparts
+from kernelwatch_runner.duel.ranges import RangeCheck
 from kernelwatch_runner.duel.rounds import FOR_CALL_TIME, ON_CPU, ON_GPU, alternate
 from kernelwatch_runner.session import Entry, SuiteError, Trial, Worker
 from kernelwatch_runner.side import Bench, Side
@@ -59,6 +60,7 @@ class Pair:
         self.spare: Pair | None = None
         """One that waits to follow this one, and imports what this one had to."""
         self._random = random
+        self._ranges = RangeCheck()
         self._failures: dict[Worker, str] = {}
         steps = {worker: worker.listing_steps() for worker in (base, head)}
         while steps:
@@ -166,6 +168,7 @@ class Pair:
                     trial.recheck()
             if base and head:
                 head.check_against(base)
+                self._ranges.check(base, head)
             results = [trial.result() if trial else None for trial in (base, head)]
         if self.head in self._failures and both.head:
             results[1] = _crashed(both.head, self._failures[self.head])

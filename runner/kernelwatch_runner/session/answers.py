@@ -93,6 +93,14 @@ class Compared(Record):
     fault: Text | None
 
 
+class Widened(Record):
+    """What a call gave on large values of both signs; see `worker.checks.wide_values`."""
+
+    is_finite: bool
+    samples: list[list[float]]
+    fault: Text | None
+
+
 class Closed(Record):
     is_spoiled: bool
 

@@ -25,6 +25,7 @@ from kernelwatch_runner.session.answers import (
     Rechecked,
     Sustained,
     Timing,
+    Widened,
 )
 from kernelwatch_runner.session.plausibility import impossible
 from kernelwatch_runner.session.process import Fault, Untrustworthy
@@ -163,11 +164,22 @@ class Trial:
             return
         found = Compared(is_comparable=True, fault=None)
         if self._digest != base._digest and (found := self._compared_with(base)).fault:
-            behaviour = self._fields["behaviour"]
-            hazards = {**(behaviour.hazards or {}), DIFFERS: f"it differs from base: {found.fault}"}
-            self._fields["behaviour"] = behaviour.model_copy(update={"hazards": hazards})
+            self.add_hazard(DIFFERS, f"it differs from base: {found.fault}")
         if found.is_comparable and self._fields["checked_by"] == "nothing":
             self._fields["checked_by"] = "base"
+
+    def add_hazard(self, kind: str, sentence: str) -> None:
+        behaviour = self._fields["behaviour"]
+        hazards = {**(behaviour.hazards or {}), kind: clip(sentence)}
+        self._fields["behaviour"] = behaviour.model_copy(update={"hazards": hazards})
+
+    def on_wide_values(self, is_judged: bool, seconds: float) -> Widened | None:
+        """None if it has no input to widen. A `Fault` is the caller's, and the result stands."""
+        if (process := self._live_process) is None:
+            return None
+        process.send("widen", trial=self._request["trial"], is_judged=is_judged)
+        answer = process.receive(min(seconds, self._seconds))
+        return None if answer is None else Widened.model_validate(answer)
 
     def _compared_with(self, base: "Trial") -> Compared:
         """Another stack may be unable to read the file, and that is no fault of either side."""

@@ -286,3 +286,8 @@ def signatures_of(output: Any) -> dict[str, str]:
         elif _is_array(leaf) and not type(leaf).__module__.startswith(("numpy", "torch")):
             found[name[:LONGEST_NAME]] = "an object of a class of its own"
     return found
+
+
+def tracked_in(output: Any) -> set[str]:
+    """The tensors that a gradient can flow back from."""
+    return {name for name, leaf in leaves_of(output) if getattr(leaf, "grad_fn", None) is not None}

@@ -14,8 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from kernelwatch.suite import Workload
 from kernelwatch_runner.worker import cpu, seeding
-from kernelwatch_runner.worker.buffers import ArrayBuffer, Buffer, buffers_in, signatures_of
-from kernelwatch_runner.worker.checks import fences, switches
+from kernelwatch_runner.worker.buffers import (
+    ArrayBuffer,
+    Buffer,
+    buffers_in,
+    signatures_of,
+    tracked_in,
+)
+from kernelwatch_runner.worker.checks import fences, switches, wide_values
 from kernelwatch_runner.worker.checks.definition import check_hashes
 from kernelwatch_runner.worker.checks.outputs import BadCheck, Difference, judge, snapshot
 from kernelwatch_runner.worker.checks.record import Record, record_of
@@ -29,6 +35,8 @@ if TYPE_CHECKING:
 CALL_SEED = 1
 SLACK = 2.0
 """A tolerance was chosen for the seeded inputs, and other values may round a little worse."""
+WIDE_SLACK = 10.0
+"""And not at all for values of another size."""
 REPEATS = 3
 MOST_REPEATS, REPEATING_SECONDS = 32, 0.01
 """A short call is repeated more, to catch one that fails only now and then."""
@@ -70,8 +78,10 @@ class Checker:
             output = workload.run()
         self._finish()
         self._switches = switches.left_changed(self._state, switches.current_state())
+        self._switches |= switches.replaced_functions() if thorough else {}
         self._writes = self._inputs.changed()
         self._outputs = signatures_of(output)
+        self._tracked = tracked_in(output)
         self.output_bytes = sum(one.size for one in buffers_in(output).values())
         self._first = self._record(output) if thorough else Record({})
         self.difference = self._judged(output, self._expected)
@@ -102,6 +112,21 @@ class Checker:
         finally:
             self.put_back()
         return self._behaviour()
+
+    def on_wide_values(self, is_judged: bool) -> dict[str, Any] | None:
+        """Its output in short and, if asked, the reference's verdict. None if no input suits."""
+        read = {name: one for name, one in self._inputs.buffers.items() if self._is_read(name)}
+        if not (wide := wide_values.widened(read)):
+            return None
+        try:
+            self._reset()
+            self._prepare(values := {**self._inputs.first, **wide})
+            expected = self._reference() if is_judged else None
+            output = self._call(values)
+            fault = self._judged(output, expected, WIDE_SLACK).fault if is_judged else None
+            return {**wide_values.summary_of(dict(self._record(output))), "fault": fault}
+        finally:
+            self.put_back()
 
     def put_back(self) -> None:
         """A script goes on with its data."""
@@ -484,6 +509,7 @@ class Checker:
             "outputs": self._outputs,
             "aliases": self._aliases,
             "reuses": self._reuses,
+            "tracked": [name for name in self._outputs if name in self._tracked],
             "switches": self._switches,
             "hazards": self.hazards,
             "worst_place": worst[1],

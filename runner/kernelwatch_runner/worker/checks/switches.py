@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
+
+from kernelwatch_runner.worker.places import is_library
 
 State = Mapping[str, Any]
 
@@ -19,6 +22,12 @@ _OWN_VARIABLES = re.compile(
 )
 _VARIABLE = "the variable "
 _UNREADABLE = "another value"
+_RELIED_ON = (
+    *("time", "math", "numpy", "torch", "torch:Tensor", "torch.nn.functional", "torch.linalg"),
+    *("torch.cuda", "torch.cuda:Event", "torch.cuda:Stream", "torch.testing"),
+)
+"""Modules and classes whose functions the references, the checks and the timers call."""
+_MOST_REPLACED = 20
 
 
 @dataclass(frozen=True)
@@ -141,6 +150,18 @@ def left_changed(before: State, after: State) -> dict[str, str]:
         for name, value in after.items()
         if value != defaults.get(name, before.get(name, None if _is_variable(name) else value))
     }
+
+
+def replaced_functions() -> dict[str, str]:
+    """Those that the project has replaced. A reference that calls one may be as wrong as it."""
+    found = {}
+    for path in _RELIED_ON:
+        module, _, kind = path.partition(":")
+        owner = getattr(sys.modules.get(module), kind, None) if kind else sys.modules.get(module)
+        for name, value in list(getattr(owner, "__dict__", {}).items()):
+            if type(value) is FunctionType and not is_library(value.__code__.co_filename):
+                found[f"`{path.replace(':', '.')}.{name}`"] = "a function of its own"
+    return dict(list(found.items())[:_MOST_REPLACED])
 
 
 def _is_variable(name: str) -> bool:

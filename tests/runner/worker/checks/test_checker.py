@@ -81,6 +81,22 @@ def narrower(x):
 def one_buffer(x):
     return np.multiply(x, 2, out=kept.setdefault(("out", id(x)), np.empty_like(x)))
 
+def replaces_a_function(x):
+    np.tri = lambda *sizes: None
+    return 2 * x
+
+def softmax(x, subtracts=not HEAD):
+    powers = np.exp(x - x.max(1, keepdims=True) if subtracts else x)
+    return powers / powers.sum(1, keepdims=True)
+
+def relu(x, is_lazy=HEAD):
+    return x.copy() if is_lazy else np.maximum(x, 0)
+
+def only_positive(x, ends=True):
+    if ends and x.min() < 0:
+        os._exit(3)
+    return 2 * x
+
 def copied(x):
     return x[:] if HEAD else x.copy()
 
@@ -133,6 +149,15 @@ def right(name, make, **options):
 
 right("counter", lambda x, _: (lambda total=np.zeros_like(x): library.counter(x, total), lambda: x))
 right("copied", lambda x, _: (lambda: library.copied(x), lambda: x))
+single = lambda x: x.astype("float32")
+right("softmax", lambda x, _: (lambda x=single(x): library.softmax(x), None))
+right("relu", lambda x, _: (lambda x=np.abs(x, out=x): library.relu(x), lambda: x.clip(0)))
+right("blind_relu", lambda x, _: (lambda x=abs(x): library.relu(x), None))
+right("mended_relu", lambda x, _: (
+    lambda x=np.abs(x, out=x): library.relu(x, not library.HEAD), lambda: x.clip(0)))
+right("dies", lambda x, _: (lambda x=abs(x): library.only_positive(x, library.HEAD), None))
+right("always_dies", lambda x, _: (lambda x=abs(x): library.only_positive(x), None))
+right("logarithm", lambda x, _: (lambda x=abs(x): np.log(x), None))
 right("view", lambda x, _: (lambda: x[:], lambda: x))
 right("always_one_buffer", lambda x, _: (lambda: library.one_buffer(x), lambda: 2 * x))
 right("with_constant", lambda x, _: (lambda: library.with_constant(x), None))
@@ -146,7 +171,7 @@ right("cached_weight", lambda x, w: (lambda: library.cached_weight(x, w), lambda
 right("dropout", lambda x, _: (lambda: x * (np.random.rand(*x.shape) > 0.1), None))
 right("last_bits", lambda x, _: (lambda: x + 1e-12 * (time.time_ns() % 7), None))
 right("own_entropy", lambda x, _: (lambda: np.random.default_rng().normal(size=99), None))
-right("of_the_process", lambda x, _: (os.getpid, None))
+right("of_the_process", lambda x, _: (lambda: str(os.getpid()), None))
 right("no_output", lambda x, _: (lambda: None, None))
 
 @case("with_reset")
@@ -167,6 +192,7 @@ MISTAKES = {
     "unjoined_thread": "another thread finishes its output",
     "leaves_a_switch": "leaves NumPy's error handling",
     "leaves_a_variable": "leaves the variable NVIDIA_TF32_OVERRIDE",
+    "replaces_a_function": "leaves `numpy.tri` at a function of its own",
     "leaks": "memory grows by 80,",
     "narrower": "contiguous float32, and base's was contiguous float64",
     "one_buffer": "each call overwrites the last call's `output`",
@@ -175,7 +201,8 @@ MISTAKES = {
 RIGHT = {
     **dict.fromkeys(["after_poison", "in_place", "in_place_once", "derived"], "reference"),
     **dict.fromkeys(["joined_thread", "cached_weight", "with_reset"], "reference"),
-    **dict.fromkeys(["view", "always_one_buffer"], "reference"),
+    **dict.fromkeys(["view", "always_one_buffer", "mended_relu"], "reference"),
+    **dict.fromkeys(["always_dies", "logarithm"], "base"),
     **dict.fromkeys(["given_buffer", "dropout", "last_bits", "with_constant"], "base"),
     **dict.fromkeys(["own_entropy", "of_the_process", "no_output"], "nothing"),
 }
@@ -201,6 +228,10 @@ def rows_of(duel, case):
         *MISTAKES.items(),
         ("counter", "not reset `total`"),
         ("copied", "shares memory with an input"),
+        ("softmax", "negative input values, which base copes with: its output has NaN"),
+        ("relu", "negative input values, which base copes with: its error is"),
+        ("blind_relu", "% of its output is not base's"),
+        ("dies", "which base copes with: the worker exited with status 3"),
     ],
 )
 def test_a_mistake_is_broken_and_named(duel, case, words):
@@ -247,3 +278,39 @@ def test_a_call_that_now_and_then_writes_nothing_is_wrong(tmp_path):
     assert {one.params["period"]: one.status for one in results} == dict.fromkeys(
         range(2, 20), "wrong"
     )
+
+
+WITH_TORCH = """
+import pathlib, torch
+from kernelwatch.suite import Workload, case
+
+HEAD = pathlib.Path(__file__).with_name("head").exists()
+
+@case("detached")
+def detached():
+    x = torch.randn(64, 64, requires_grad=True)
+    return Workload(lambda: (2 * x).detach() if HEAD else 2 * x, lambda: 2 * x.detach())
+
+@case("overflows")
+def overflows():
+    x = torch.randn(64, 64, dtype=torch.bfloat16)
+    naive = lambda: x.exp() / x.exp().sum(1, keepdim=True)
+    return Workload(naive if HEAD else lambda: x.softmax(1), lambda: x.float().softmax(1), 2e-2)
+
+@case("other_attention")
+def other_attention():
+    q, k, v = (torch.randn(1, 2, 256, 64, dtype=torch.bfloat16) for _ in range(3))
+    fused = lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v)
+    return Workload((lambda: (q @ k.mT / 8).softmax(-1) @ v) if HEAD else fused)
+"""
+
+
+def test_tensors_keep_their_gradients_and_their_range_but_may_round_otherwise(tmp_path):
+    repository = TestRepository(tmp_path)
+    repository.commit({"kernelwatch.toml": POLICY + "gate = []\n", "suite.py": WITH_TORCH})
+    repository.write({"head": ""})
+    rows = findings(repository, cause=False).investigation.comparison.rows
+    broken = {row.case: row.note for row in rows if row.verdict is Verdict.BROKEN}
+    assert broken.keys() == {"detached", "overflows"}
+    assert "no gradient flows back from its `output`" in broken["detached"]
+    assert "which base copes with" in broken["overflows"]

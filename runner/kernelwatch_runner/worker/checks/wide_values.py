@@ -1,0 +1,56 @@
+"""Inputs that are large and of both signs, and an output's summary for a duel to compare.
+
+A softmax that no longer subtracts its maximum is right on the usual random values, and so is a ReLU
+that returns its input, on `rand`. Such made-up values may be invalid for a call, so they prove
+something only where base copes with them and head does not.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from kernelwatch_runner.worker.buffers import ArrayBuffer, Buffer, TensorBuffer, buffers_in
+
+LARGEST = 128.0
+"""Its exponential overflows float32, and its square still fits float16."""
+SAMPLED_VALUES, SAMPLED_OUTPUTS = 256, 8
+
+
+def widened(inputs: Mapping[str, Buffer]) -> dict[str, Any]:
+    """New values for the largest inputs. Small ones are often scales, which must stay positive."""
+    counts = {n: math.prod(b.value.shape) for n, b in inputs.items() if isinstance(b, ArrayBuffer)}
+    least = max([2, *counts.values()]) / 2
+    # FP8 data fills its range already.
+    chosen = [n for n, count in counts.items() if least < count < inputs[n].size]
+    found = {name: _stretched(inputs[name]) for name in chosen if _is_real(inputs[name])}
+    return {name: values for name, values in found.items() if values is not None}
+
+
+def _stretched(buffer: Buffer) -> Any:
+    values = buffer.copy()
+    low, high = float(values.min()), float(values.max())
+    if not 0 < high - low < math.inf or (low < 0 and high > LARGEST):
+        return None
+    values -= (high + low) / 2
+    values /= (high - low) / 2
+    values *= LARGEST
+    return values
+
+
+def summary_of(output: Any) -> dict[str, Any]:
+    """Whether its floats are finite and, if so, some of each array's."""
+    samples = []
+    for buffer in [*filter(_is_real, buffers_in(output).values())][:SAMPLED_OUTPUTS]:
+        flat = buffer.value.reshape(-1)
+        if isinstance(buffer, TensorBuffer) and flat.element_size() == 1:
+            flat = flat.half()
+        if not (math.isfinite(flat.min()) and math.isfinite(flat.max())):
+            return {"is_finite": False, "samples": []}
+        step = len(flat) // SAMPLED_VALUES | 1  # Odd, or it might keep to one column.
+        samples.append(flat[::step][: 2 * SAMPLED_VALUES].tolist())
+    return {"is_finite": True, "samples": samples}
+
+
+def _is_real(buffer: Buffer) -> bool:
+    is_float = isinstance(buffer, ArrayBuffer) and buffer.is_float
+    return is_float and "complex" not in str(buffer.value.dtype)
