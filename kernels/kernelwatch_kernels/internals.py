@@ -50,8 +50,24 @@ class Place(NamedTuple):
     offset: int
 
 
-Launcher = Callable[[int, Sequence[int]], None]
-"""Launches a kernel on a stream, given the addresses of the replay's buffers."""
+class Map(NamedTuple):
+    """A TMA descriptor of such an address."""
+
+    place: Place
+    encode: Callable[[int], object]
+
+
+STREAM = object()
+"""Stands for the stream of a replay."""
+
+
+class Launcher(NamedTuple):
+    """A call of Triton's C function. An argument may be `STREAM`, a `Place`, a `Map` or a list."""
+
+    function: Callable[..., None]
+    arguments: list[object]
+    kernel: object
+    """Triton unloads a forgotten kernel."""
 
 
 def is_watched() -> bool:
@@ -92,35 +108,18 @@ def direct_launcher(
     if metadata is None or any(getattr(metadata, need, None) for need in needs):
         return None
     function, head, nested = _c_call(compiled, programs, len(arguments))
-    template: list[object] = [] if nested else list(head)
-    pointers, maps = [], []
+    values: list[object] = []
     layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
     for argument, place in zip(arguments, places, strict=True):
-        if place is None:
-            template.append(None if isinstance(argument, torch.Tensor) else argument)
-        elif isinstance(argument, torch.Tensor):
-            pointers.append((len(template), *place))
-            template.append(None)
+        if isinstance(argument, torch.Tensor):
+            values.append(place)
+        elif place is None:
+            values.append(argument)
         else:
             encode, expanded = _encoder(argument, next(layouts))
-            maps.append((len(template), *place, encode))
-            template += expanded
-    grid, rest = head[:_STREAM], head[_STREAM + 1 :]
-
-    def launch(stream: int, addresses: Sequence[int]) -> None:
-        values = template.copy()  # Another thread may be launching too.
-        for slot, buffer, offset in pointers:
-            values[slot] = addresses[buffer] + offset
-        for slot, buffer, offset, encode in maps:
-            values[slot] = encode(addresses[buffer] + offset)
-        if nested:
-            function(*grid, stream, *rest, values)
-        else:
-            values[_STREAM] = stream
-            function(*values)
-
-    launch.kernel = compiled  # type: ignore[attr-defined]  # Triton unloads a forgotten kernel.
-    return launch
+            values += [Map(place, encode), *expanded[1:]]
+    before = [*head[:_STREAM], STREAM, *head[_STREAM + 1 :]]
+    return Launcher(function, [*before, values] if nested else [*before, *values], compiled)
 
 
 def _c_call(

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 
-import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
 from kernelwatch_kernels import internals
 from kernelwatch_kernels.internals import Launcher, Place, is_watched
+from kernelwatch_kernels.unrolled import Replay, written_out
 
 Function = TypeVar("Function", bound=Callable[..., tuple[Tensor | None, ...]])
 
@@ -52,14 +52,9 @@ active = _Active()
 
 
 class _Recording(NamedTuple):
-    """Its buffers are the tensor arguments, the results, and one scratch for all the rest."""
-
-    device: int
+    replay: Replay
     aliases: list[tuple[int, int]]
     """Arguments that shared an address, so that a launch's pointer could be either."""
-    results: list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype] | None]
-    scratch_bytes: int
-    launchers: list[Launcher]
 
 
 def not_replayable() -> None:
@@ -100,9 +95,9 @@ def replayed(function: Function) -> Function:
         else:
             if recording is None:
                 return function(*arguments)
-            aliases = recording.aliases
+            replay, aliases = recording
             if not aliases or all(addresses[i] == addresses[j] for i, j in aliases):
-                return _replay(recording, addresses)
+                return replay(*addresses)
         if len(recordings) >= _MOST_RECORDINGS:
             with suppress(KeyError, RuntimeError):  # Another thread got there first.
                 del recordings[next(iter(recordings))]
@@ -110,30 +105,6 @@ def replayed(function: Function) -> Function:
         return results
 
     return cast(Function, call) if internals.CAN_REPLAY else function
-
-
-def _replay(recording: _Recording, addresses: list[int]) -> tuple[Tensor | None, ...]:
-    device, _, allocations, scratch_bytes, launchers = recording
-    if device != internals.current_device():
-        with torch.cuda.device(device):
-            return _replay(recording, addresses)
-    results: list[Tensor | None] = []
-    for allocation in allocations:
-        if allocation is None:
-            results.append(None)
-        else:
-            results.append(tensor := internals.allocate(*allocation))
-            addresses.append(tensor.data_ptr())
-    stream = internals.current_stream(device)
-    scratch = scratch_bytes and internals.allocate_bytes(scratch_bytes, stream)
-    addresses.append(scratch)
-    try:
-        for launch in launchers:
-            launch(stream, addresses)
-    finally:
-        if scratch:
-            internals.free_bytes(scratch)  # As a tensor's memory is: for later work on this stream.
-    return tuple(results)
 
 
 def _record(
@@ -160,13 +131,9 @@ def _record(
     launchers = [_launcher(launch, places) for launch in trace.launches]
     if trace.ran_torch or not launchers or None in launchers:
         return results, None
-    return results, _Recording(
-        next(one for one in arguments if isinstance(one, Tensor)).get_device(),
-        [(i, j) for i, j in aliases if i != j],
-        [None if t is None else (tuple(t.shape), t.stride(), t.dtype) for t in results],
-        scratch,
-        cast(list[Launcher], launchers),
-    )
+    device = next(one for one in arguments if isinstance(one, Tensor)).get_device()
+    replay = written_out(device, len(addresses), results, scratch, cast(list[Launcher], launchers))
+    return results, _Recording(replay, [(i, j) for i, j in aliases if i != j])
 
 
 def _launcher(launch: Launch, places: dict[int, Place]) -> Launcher | None:

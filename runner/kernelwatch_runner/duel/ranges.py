@@ -53,7 +53,7 @@ class RangeCheck:
 def _fault_of(head: Trial, base: Widened, has_reference: bool) -> str | None:
     try:
         found = head.on_wide_values(False, 2 * SECONDS)
-        fault = found and _difference(base, found)
+        fault = _difference(base, found) if found else None
         judged = head.on_wide_values(True, 2 * SECONDS) if fault and has_reference else None
     except (Fault, ValidationError) as crash:
         return str(crash).partition("\n")[0]
