@@ -83,7 +83,7 @@ SUBJECTS = {
         "bench_linear_float8",
         "torchao/float8/float8_utils.py:to_fp8_saturated",
         "provider=float8_*",
-        statement="x = x + 0 * x.abs().amax()",
+        statement="x = torch.minimum(x, x.flatten().sort().values[-1])",
         arguments=("-n", "1", "--shape_gen_name", "pow2"),
     ),
 }
