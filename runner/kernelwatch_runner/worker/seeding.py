@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+_UNLIKELY = 918_273_645
+
 
 def seed(number: int) -> None:
     random.seed(number)
@@ -12,6 +14,16 @@ def seed(number: int) -> None:
         numpy.random.seed(number)
     if (torch := sys.modules.get("torch")) is not None:
         torch.manual_seed(number)
+
+
+def reseeds(call: Callable[[], object]) -> bool:
+    """Whether the call seeds torch, so that its caller draws the same numbers after each."""
+    if (torch := sys.modules.get("torch")) is None:
+        return False
+    torch.manual_seed(_UNLIKELY)
+    call()
+    on_gpu = torch.cuda.initial_seed() if torch.cuda.is_initialized() else _UNLIKELY
+    return bool(torch.initial_seed() != _UNLIKELY or on_gpu != _UNLIKELY)
 
 
 def bookmark() -> Callable[[], None]:

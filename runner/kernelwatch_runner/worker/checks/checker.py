@@ -104,6 +104,7 @@ class Checker:
         last = None if self._is_first(timed) else self._verdict(timed)
         try:
             self._check_fences()
+            self._check_seed()
             is_remembered = self._check_with_outputs_spoiled(timed)
             is_repeatable = self._check_repeats()
             if last and is_repeatable and self._workload.reference is not None:
@@ -179,6 +180,11 @@ class Checker:
             self.hazards["overrun"] = f"it writes {fence.side} of a buffer that it allocates"
         if has_new_nan:
             self.hazards["stray reads"] = "it reads past an input, or memory that it never wrote"
+
+    def _check_seed(self) -> None:
+        self._prepare()
+        if seeding.reseeds(lambda: (self._workload.run(), self._finish())):
+            self._switches["torch's seed"] = "a number of its own"
 
     def _check_with_outputs_spoiled(self, old: Any) -> bool:
         """Whether it handed an old output back without computing it again."""

@@ -291,6 +291,11 @@ def detached():
     x = torch.randn(64, 64, requires_grad=True)
     return Workload(lambda: (2 * x).detach() if HEAD else 2 * x, lambda: 2 * x.detach())
 
+@case("seeds")
+def seeds():
+    x = torch.randn(64)
+    return Workload(lambda: (HEAD and torch.manual_seed(0), 2 * x)[1])
+
 @case("overflows")
 def overflows():
     x = torch.randn(64, 64, dtype=torch.bfloat16)
@@ -305,12 +310,13 @@ def other_attention():
 """
 
 
-def test_tensors_keep_their_gradients_and_their_range_but_may_round_otherwise(tmp_path):
+def test_torch_code_keeps_its_gradients_seed_and_range_but_may_round_otherwise(tmp_path):
     repository = TestRepository(tmp_path)
     repository.commit({"kernelwatch.toml": POLICY + "gate = []\n", "suite.py": WITH_TORCH})
     repository.write({"head": ""})
     rows = findings(repository, cause=False).investigation.comparison.rows
     broken = {row.case: row.note for row in rows if row.verdict is Verdict.BROKEN}
-    assert broken.keys() == {"detached", "overflows"}
+    assert broken.keys() == {"detached", "seeds", "overflows"}
+    assert "leaves torch's seed" in broken["seeds"]
     assert "no gradient flows back from its `output`" in broken["detached"]
     assert "which base copes with" in broken["overflows"]
