@@ -138,9 +138,11 @@ class Result(ResultKey):
     @property
     def is_launch_bound(self) -> bool:
         """Whether a caller waits for the host to launch it, and not for the device."""
-        names = metrics.DEVICE_TIME, metrics.CALL_TIME
-        device, call = (self.metrics.get(name) for name in names)
-        return bool(device and call and call.value > LAUNCH_BOUND_FROM * device.value)
+        names = metrics.DEVICE_TIME, metrics.CALL_TIME, metrics.HOST_TIME
+        device, call, host = (self.metrics.get(name) for name in names)
+        if not (device and call) or (host and host.value < device.value / 2):
+            return False  # Calls in a row are also slower on a card that is hot, or shared.
+        return call.value > LAUNCH_BOUND_FROM * device.value
 
     @property
     def work(self) -> Work:

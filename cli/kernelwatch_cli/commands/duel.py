@@ -10,6 +10,7 @@ from kernelwatch.errors import KernelwatchError
 from kernelwatch.reports.json_report import investigation_json
 from kernelwatch.reports.markdown import render_markdown
 from kernelwatch.reports.terminal import print_explanations, print_investigation
+from kernelwatch.reports.terminal.comparisons import print_warnings
 from kernelwatch.runs import Run
 from kernelwatch_cli.console import err, out
 from kernelwatch_cli.duel_options import Budget, Threshold, with_threshold
@@ -101,6 +102,8 @@ def duel(
                 print_investigation(out, found)
             if explain:
                 print_explanations(out, found)
+            if context.info_name == "explain":
+                print_warnings(out, found.comparison)
     raise typer.Exit(found.comparison.outcome.exit_status)
 
 

@@ -70,7 +70,6 @@ class _Session:
                 matched = match_results(
                     pair.base_entries, pair.head_entries, selection, duels.names
                 )
-                measured.warn(pair.warnings())
                 self._measure(pair, matched, measured, watch, deadline=math.inf)
                 pair.finish_scripts()
             usual = max(DEFAULT_BUDGET_SECONDS, 2 * (time.monotonic() - started))
@@ -80,6 +79,7 @@ class _Session:
                 self._pairs += 1
                 self._measure(ready, measured.unsettled(), measured, watch, deadline)
         self._settle(measured, watch, budget, deadline)
+        measured.warn(pair.warnings())
         self._sanitize(matched, measured)
         return measured.conclude(*map(watch.conditions, blas))
 

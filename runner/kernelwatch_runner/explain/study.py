@@ -128,7 +128,8 @@ class Study:
         if not all(calls.values()):
             self.notes.append("torch's profiler recorded no whole call on this GPU.")
             return
-        self.timelines = [Timeline(*side) for side in zip(calls.values(), origins, strict=True)]
+        undisturbed = map(timeline.quicker_half, calls.values())
+        self.timelines = [Timeline(*side) for side in zip(undisturbed, origins, strict=True)]
         facts.shares = timeline.device_shares(*self.timelines)
         self.files[TRACE_FILE] = timeline.perfetto_trace(*self.timelines)
 

@@ -75,6 +75,11 @@ def calls_in(events: Sequence[Event]) -> list[Call]:
     return calls
 
 
+def quicker_half(calls: Sequence[Call]) -> list[Call]:
+    """Another process's turn on the card counts as part of the kernel that it interrupts."""
+    return sorted(calls, key=lambda call: call.end - call.start)[: (len(calls) + 1) // 2]
+
+
 def _kind(event: Event) -> Kind:
     if event.category in _ON_HOST:
         return "wait"

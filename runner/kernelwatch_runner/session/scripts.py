@@ -25,6 +25,9 @@ from kernelwatch_runner.side import Side
 WHOLE_SCRIPT = "script"
 """The provider of the result that stands for a script which failed."""
 MOST_SPARE_NAMES = 4
+TRIES = 3
+"""A script's own check of a kernel with atomics can fail by chance, and a duel runs it six times."""
+_MAY_BE_CHANCE = ("AssertionError", "OutOfMemoryError")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Listing:
     helpers: list[str] = field(default_factory=list)
     tunes: bool = True
     """Whether an autotuner ran outside the timed calls, or may have."""
+    stumble: Fault | None = None
+    """A failure of one run that another run did not have."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,11 @@ class Scripts:
             listing, gave_nan = self._collect(process, takes_nan=True)
             if gave_nan and (listing.ending or any(call.status for call in listing.calls)):
                 listing, _ = self._collect(self._begin_listing(script, False), takes_nan=False)
+            for _ in range(TRIES - 1):
+                if _may_be_chance(failure := listing.ending):
+                    again = self._begin_listing(script, listing.takes_nan)
+                    listing, _ = self._collect(again, listing.takes_nan)
+                    listing = listing if listing.ending else replace(listing, stumble=failure)
             listings.append(listing)
 
     def _begin_listing(self, script: Script, takes_nan: bool) -> WorkerProcess:
@@ -198,7 +208,7 @@ class Scripts:
         """On its way to that call. An autotuner would pick badly beside another process."""
         return entry in self and not self._side.listings[self._places[entry.identity].script].tunes
 
-    def steps_to(self, entry: Entry) -> Iterator[None]:
+    def steps_to(self, entry: Entry, tries: int = TRIES) -> Iterator[None]:
         """It pauses while the script runs, as `listing_steps` does."""
         place, at, process = self._places[entry.identity], self._at, self.process
         at = at if process and process.alive else None
@@ -217,8 +227,13 @@ class Scripts:
                 raise Fault(Status.CRASHED, "it made other calls than when it was listed")
         except Fault as stop:
             process.end()
-            fault = Fault(stop.status, f"the script did not get this far: {stop}")
-            self._lost[place.script] = replace(place, fault=fault)
+            if tries > 1 and _may_be_chance(stop):
+                listings = self._side.listings
+                listings[place.script] = replace(listings[place.script], stumble=stop)
+                yield from self.steps_to(entry, tries - 1)
+            else:
+                fault = Fault(stop.status, f"the script did not get this far: {stop}")
+                self._lost[place.script] = replace(place, fault=fault)
 
     def _fault_at(self, place: _Place) -> Fault | None:
         lost = self._lost.get(place.script)
@@ -271,6 +286,10 @@ def _news_from(process: WorkerProcess, seconds: float) -> News:
         raise Fault(Status.CRASHED, reason) from None
 
 
+def _may_be_chance(fault: Fault | None) -> bool:
+    return fault is not None and str(fault).startswith(_MAY_BE_CHANCE)
+
+
 def _stopped(script: Script, listing: Listing) -> Fault:
     assert listing.ending is not None
     return Fault(listing.ending.status, f"{script.path} stopped early: {listing.ending}")
@@ -278,7 +297,9 @@ def _stopped(script: Script, listing: Listing) -> Fault:
 
 def _trouble(script: Script, listing: Listing) -> str | None:
     if listing.calls:
-        return None
+        stumble = " ".join(str(listing.stumble).split())
+        text = f"{script.path} fails on some runs and not on others: {stumble}"
+        return clip(text) if listing.stumble else None
     if listing.ending is not None and listing.ending.status.broken:
         return clip(f"{script.path} stopped before it called a timer: {listing.ending}")
     if script.pytest:

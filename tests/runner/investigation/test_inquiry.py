@@ -99,7 +99,10 @@ def test_each_row_has_its_own_cause_and_only_the_slower_are_measured_again(tmp_p
 
 def test_a_control_that_slows_as_much_leaves_the_cause_unknown(tmp_path):
     repository = toy_project(tmp_path, LENIENT)
-    everything = "import time\nnap = time.sleep\ntime.sleep = lambda s: nap(3 * s)\n"
+    everything = (
+        "import sys, time\n"
+        "sys.setprofile(lambda _, at, f: at == 'c_call' and f is time.sleep and f(0.008))\n"
+    )
     repository.write({"kernel.py": everything + (tmp_path / "kernel.py").read_text()})
     found = investigation(repository)
     assert (worse(found), found.cause) == ({"work": "slower"}, "unknown")
@@ -128,7 +131,7 @@ def test_the_grid_does_not_average_an_error_with_a_time(tmp_path):
     suite = textwrap.dedent(SUITE) + textwrap.dedent("""
         @case("rough")
         def rough():
-            return Workload(lambda: 1.0 + kernel.OFF, lambda: 1.0, tolerance=0.5)
+            return Workload(lambda: time.sleep(0.004) or 1.0 + kernel.OFF, lambda: 1.0, 0.5)
     """)
     repository = toy_project(tmp_path)
     repository.commit({"suite.py": suite, "kernel.py": kernel_source() + "OFF = 1e-4"})

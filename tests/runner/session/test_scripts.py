@@ -56,6 +56,24 @@ def test_a_script_that_stops_costs_only_its_remaining_results(repository, fault,
     assert any(words in (row["note"] or "") for row in report["rows"])
 
 
+@pytest.mark.parametrize(
+    ("failing", "status", "is_flaky"),
+    [("1, 2", 0, True), ("2, 3", 0, True), ("1, 2, 3", 1, False), ("2, 3, 4", 1, True)],
+)
+def test_an_assertion_that_fails_by_chance_is_a_warning(tmp_path, failing, status, is_flaky):
+    """Head's first run lists its calls, and the next is to be measured."""
+    runs = tmp_path / "runs"
+    check = f"""
+print(end="x", file=open({str(runs)!r}, "a"), flush=True)
+assert len(open({str(runs)!r}).read()) not in ({failing}), "just over the limit"
+"""
+    repository = script_project(tmp_path / "project")
+    repository.write({"src/mylib.py": library() + check})
+    report, done = command(repository, "duel", "--no-cause", "-k", "top size=10", *SCRIPT)
+    assert done.returncode == status
+    assert ("not on others: AssertionError: just over" in str(report["warnings"])) == is_flaky
+
+
 def test_a_run_keeps_what_came_before_a_crash_and_fails(repository):
     repository.write({"benchmarks/bench.py": BENCH + "            1 / 0\n"})
     run, done = command(repository, "run", *SCRIPT)

@@ -82,9 +82,13 @@ def print_verdict(console: Console, comparison: Comparison) -> None:
         say(console, note, "dim")
     if not comparison.confirmed:
         say(console, wording.UNCONFIRMED, "dim")
+    print_warnings(console, comparison)
+    say(console, comparison.summary, OUTCOME_STYLES[comparison.outcome])
+
+
+def print_warnings(console: Console, comparison: Comparison) -> None:
     for warning in comparison.warnings:
         say(console, f"Warning: {warning}", "yellow")
-    say(console, comparison.summary, OUTCOME_STYLES[comparison.outcome])
 
 
 def print_reproduction(console: Console, comparison: Comparison) -> None:
