@@ -7,25 +7,23 @@ those are a recording's key. A replay allocates, fills in addresses and launches
 
 import inspect
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import wraps
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from kernelwatch_kernels import internals
-from kernelwatch_kernels.internals import Launcher, Place, is_watched
-from kernelwatch_kernels.unrolled import Replay, written_out
+from kernelwatch_kernels.internals import Launcher, Place
+from kernelwatch_kernels.unrolled import Replay, Results, written_lookup, written_replay
 
-Function = TypeVar("Function", bound=Callable[..., tuple[Tensor | None, ...]])
+Function = TypeVar("Function", bound=Callable[..., Results])
 
 _MOST_RECORDINGS = 1024
 """For each function. A server sees a new count of tokens with almost every batch."""
-_ALIGNMENT = 16
-"""The only property of an address that Triton or the choice of a kernel looks at."""
 _SCRATCH_ALIGNMENT = 512
 
 
@@ -51,12 +49,6 @@ class _Active(threading.local):
 active = _Active()
 
 
-class _Recording(NamedTuple):
-    replay: Replay
-    aliases: list[tuple[int, int]]
-    """Arguments that shared an address, so that a launch's pointer could be either."""
-
-
 def not_replayable() -> None:
     """Called beside a torch operator, which a replay would leave out."""
     if active.trace is not None:
@@ -66,60 +58,41 @@ def not_replayable() -> None:
 def replayed(function: Function) -> Function:
     """Give a function the short path. It takes tensors and hashable values, by position.
 
-    It may touch the device only through `launch.empty` and `launch.launch`, and returns a tuple of
-    None or whole tensors from `empty`. A call that launches on any other tensor, such as a
-    contiguous copy of an argument, is not recorded and always takes the long path.
+    It may touch the device only through `launch.empty` and `launch.launch`, and returns tuples of
+    None, tensors from `empty` and views of those that start where they do. A call that launches on
+    any other tensor, such as a contiguous copy of an argument, always takes the long path.
     """
-    recordings: dict[tuple[object, ...], _Recording | None] = {}
+    recordings: dict[Hashable, Replay | None] = {}
     hints = get_type_hints(function)
-    kinds = [hints[name] for name in inspect.signature(function).parameters]
-    tensor_slots = [slot for slot, kind in enumerate(kinds) if kind in (Tensor, Tensor | None)]
+    names = inspect.signature(function).parameters
+    are_tensors = [hints[name] in (Tensor, Tensor | None) for name in names]
 
-    @wraps(function)
-    def call(*arguments: Any) -> tuple[Tensor | None, ...]:
-        if is_compiling() or active.trace is not None or is_watched():
-            return function(*arguments)
-        parts = list(arguments)
-        addresses = []
-        try:
-            for slot in tensor_slots:
-                if (one := parts[slot]) is not None:
-                    addresses.append(address := one.data_ptr())
-                    alignment = address % _ALIGNMENT
-                    parts[slot] = one.shape, one.stride(), one.dtype, one.device, alignment
-            recording = recordings[key := tuple(parts)]
-        except KeyError:
-            pass
-        except (AttributeError, TypeError):  # The function's checks will name the argument.
-            return function(*arguments)
-        else:
-            if recording is None:
-                return function(*arguments)
-            replay, aliases = recording
-            if not aliases or all(addresses[i] == addresses[j] for i, j in aliases):
-                return replay(*addresses)
+    def record(key: Hashable, *arguments: Any) -> Results:
         if len(recordings) >= _MOST_RECORDINGS:
             with suppress(KeyError, RuntimeError):  # Another thread got there first.
                 del recordings[next(iter(recordings))]
+        tensors = compress(arguments, are_tensors)
+        addresses = [0 if one is None else one.data_ptr() for one in tensors]
         results, recordings[key] = _record(function, arguments, addresses)
         return results
 
+    call = wraps(function)(written_lookup(function, are_tensors, recordings, record, active))
     return cast(Function, call) if internals.CAN_REPLAY else function
 
 
 def _record(
-    function: Callable[..., tuple[Tensor | None, ...]],
-    arguments: Sequence[object],
-    addresses: Sequence[int],
-) -> tuple[tuple[Tensor | None, ...], _Recording | None]:
+    function: Callable[..., Results], arguments: Sequence[object], addresses: Sequence[int]
+) -> tuple[Results, Replay | None]:
     trace = active.trace = Trace()
     try:
         results = function(*arguments)
     finally:
         active.trace = None
-    kept = [tensor for tensor in results if tensor is not None]
+    made = {tensor.data_ptr(): tensor for tensor in trace.allocations if tensor.numel()}
+    wholes = (made.get(tensor.data_ptr(), tensor) for tensor in _tensors_in(results))
+    kept = list({id(tensor): tensor for tensor in wholes}.values())
     places = {address: Place(index, 0) for index, address in enumerate(addresses)}
-    aliases = [(i, places[one].buffer) for i, one in enumerate(addresses)]
+    aliases = [places[one].buffer if one else index for index, one in enumerate(addresses)]
     for index, tensor in enumerate(kept, len(addresses)):
         places[tensor.data_ptr()] = Place(index, 0)
     # The trace keeps every allocation alive, so no two of them share an address.
@@ -132,8 +105,14 @@ def _record(
     if trace.ran_torch or not launchers or None in launchers:
         return results, None
     device = next(one for one in arguments if isinstance(one, Tensor)).get_device()
-    replay = written_out(device, len(addresses), results, scratch, cast(list[Launcher], launchers))
-    return results, _Recording(replay, [(i, j) for i, j in aliases if i != j])
+    ready = cast(list[Launcher], launchers)
+    return results, written_replay(device, aliases, kept, results, scratch, ready)
+
+
+def _tensors_in(value: object) -> list[Tensor]:
+    if isinstance(value, tuple):
+        return [tensor for member in value for tensor in _tensors_in(member)]
+    return [value] if isinstance(value, Tensor) else []
 
 
 def _launcher(launch: Launch, places: dict[int, Place]) -> Launcher | None:

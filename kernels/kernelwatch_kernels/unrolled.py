@@ -1,16 +1,9 @@
-"""A recording as a function with no loops, which would be a tenth of a small call's time.
+"""The short launch path, written out as Python with no loops.
 
-That of `quantize_rowwise` is about this, where each `c` is a constant of the recording:
-
-    def replay(b0):
-        r1 = allocate(c0, c1, c2); b1 = r1.data_ptr()
-        r2 = allocate(c3, c4, c5); b2 = r2.data_ptr()
-        stream = current_stream(device)
-        c6(c7, c8, c9, stream, ..., b0, b1, b2, c20, c21)
-        return r1, r2
+Loops over the arguments, results and launches would be a fifth of a small call's time.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -21,11 +14,36 @@ from torch import Tensor
 from kernelwatch_kernels import internals
 from kernelwatch_kernels.internals import STREAM, Launcher, Map, Place
 
-Replay = Callable[..., tuple[Tensor | None, ...]]
-"""It takes the addresses of the tensor arguments."""
+Results = tuple[Any, ...]
+Replay = Callable[..., Results | None]
+"""It takes the addresses of the tensor arguments, and gives None if it does not suit them."""
 
-_SOURCE = """
+# In both texts, an `a` is an argument, a `b` the address of a buffer, an `r` a result and a `c` a
+# constant of the recording.
+_LOOKUP = """
+def call({arguments}):
+    if is_compiling() or active.trace is not None or is_watched():
+        return function({arguments})
+    try:
+        {addresses}
+        replay = find(key := ({key},), unknown)
+    except (AttributeError, TypeError):  # The function's checks will name the argument.
+        replay = None
+    if replay is None:
+        return function({arguments})
+    results = replay({buffers})
+    return record(key, {arguments}) if results is None else results
+"""
+# Alignment is the only property of an address that Triton or the choice of a kernel looks at.
+# Nothing steps along a stride that `is_contiguous` disregards.
+_LAYOUT = (
+    "None if {a} is None else "
+    "({a}.shape, {a}.is_contiguous() or {a}.stride(), {a}.dtype, {a}.get_device(), {b} % 16)"
+)
+_REPLAY = """
 def replay({arguments}):
+    if {aliases_differ}:
+        return None
     if internals.current_device() != device:
         with torch.cuda.device(device):
             return replay({arguments})
@@ -37,20 +55,51 @@ def replay({arguments}):
     finally:
         if {scratch}:  # As a tensor's memory is freed: for later work on this stream.
             internals.free_bytes({scratch})
-    return ({results})
+    return {results}
 """
 
 
-def written_out(
+def written_lookup(
+    function: Callable[..., Results],
+    are_tensors: Sequence[bool],
+    recordings: Mapping[Hashable, Replay | None],
+    record: Callable[..., Results],
+    active: object,
+) -> Callable[..., Results]:
+    """It replays the recording that fits its arguments, or else has them recorded under a key."""
+    arguments = [f"a{slot}" for slot in range(len(are_tensors))]
+    buffers = {a: f"b{slot}" for slot, a in enumerate(arguments) if are_tensors[slot]}
+    source = _LOOKUP.format(
+        arguments=", ".join(arguments),
+        addresses="; ".join(
+            f"{b} = 0 if {a} is None else {a}.data_ptr()" for a, b in buffers.items()
+        ),
+        key=", ".join(_LAYOUT.format(a=a, b=buffers[a]) if a in buffers else a for a in arguments),
+        buffers=", ".join(buffers.values()),
+    )
+    scope: dict[str, Any] = {"function": function, "record": record, "active": active}
+    scope |= {"find": recordings.get, "unknown": lambda *addresses: None}
+    scope |= {"is_compiling": torch.compiler.is_compiling, "is_watched": internals.is_watched}
+    exec(_compiled(source), scope)
+    call: Callable[..., Results] = scope["call"]
+    return call
+
+
+def written_replay(
     device: int,
-    tensors: int,
-    results: Sequence[Tensor | None],
+    aliases: Sequence[int],
+    kept: Sequence[Tensor],
+    results: Results,
     scratch_bytes: int,
     launchers: Sequence[Launcher],
 ) -> Replay:
-    """Its buffers are that many tensor arguments, the results, and one scratch for all the rest."""
+    """Its buffers are the tensor arguments, those `kept` for the results, and one scratch.
+
+    Where arguments shared an address, a launch's pointer could be either's. So `aliases` gives,
+    for each, the one that it was taken for.
+    """
     scope: dict[str, Any] = {"internals": internals, "torch": torch, "launchers": launchers}
-    scope |= {"device": device, "scratch_bytes": scratch_bytes}
+    scope |= {"device": device, "scratch_bytes": scratch_bytes, "new": tuple.__new__}
 
     def text(value: object) -> str:
         if value is STREAM:
@@ -67,19 +116,30 @@ def written_out(
     def call(function: str, *arguments: object) -> str:
         return f"{function}({', '.join(map(text, arguments))})"
 
-    allocations, names, buffer = [], [], tensors
-    for one in results:
-        names.append("None" if one is None else f"r{buffer}")
-        if one is not None:
-            made = call("internals.allocate", tuple(one.shape), one.stride(), one.dtype)
-            allocations.append(f"r{buffer} = {made}; b{buffer} = r{buffer}.data_ptr()")
-            buffer += 1
-    source = _SOURCE.format(
-        arguments=", ".join(f"b{index}" for index in range(tensors)),
-        allocations="; ".join(allocations),
-        scratch=f"b{buffer}",
+    def allocation(number: int, one: Tensor) -> str:
+        made = call("internals.allocate", tuple(one.shape), one.stride(), one.dtype)
+        return f"r{number} = {made}; b{number} = r{number}.data_ptr()"
+
+    def result(value: Any) -> str:
+        if isinstance(value, tuple):
+            members = f"({''.join(f'{result(one)}, ' for one in value)})"
+            # A named tuple's own constructor is twice as slow.
+            return members if type(value) is tuple else f"new({text(type(value))}, {members})"
+        if value is None:
+            return "None"
+        if id(value) in numbers:
+            return f"r{numbers[id(value)]}"
+        whole = next(one for one in kept if one.data_ptr() == value.data_ptr())
+        return call(f"{result(whole)}.as_strided", tuple(value.shape), value.stride())
+
+    numbers = {id(one): number for number, one in enumerate(kept, len(aliases))}
+    source = _REPLAY.format(
+        arguments=", ".join(f"b{index}" for index in range(len(aliases))),
+        aliases_differ=" or ".join(f"b{i} != b{j}" for i, j in enumerate(aliases) if i != j) or 0,
+        allocations="; ".join(map(allocation, numbers.values(), kept)),
+        scratch=f"b{len(aliases) + len(kept)}",
         launches="; ".join(call(text(one.function), *one.arguments) for one in launchers),
-        results="".join(f"{name}, " for name in names),
+        results=result(results),
     )
     exec(_compiled(source), scope)
     replay: Replay = scope["replay"]

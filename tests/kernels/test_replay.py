@@ -39,7 +39,7 @@ def tensors_in(value):
 def observe(card, function, arguments):
     """A call's results and launches, with each address replaced by the tensor that it names."""
     card.launches.clear()
-    results = tensors_in(function(*arguments))
+    results = tensors_in(returned := function(*arguments))
     known = [tensor.data_ptr() for tensor in (*tensors_in(arguments), *results)]
 
     def named(parameter):
@@ -51,7 +51,9 @@ def observe(card, function, arguments):
         return known.index(address), parameter[8:]
 
     launches = [(*one[:3], list(map(named, one.parameters))) for one in card.launches]
-    return [(one.shape, one.stride(), one.dtype) for one in results], launches
+    kinds = [type(one) for one in (returned, *(returned if isinstance(returned, tuple) else ()))]
+    layouts = [(one.shape, one.stride(), one.untyped_storage().nbytes()) for one in results]
+    return (kinds, layouts, [one.dtype for one in results]), launches
 
 
 @contextmanager
@@ -74,6 +76,7 @@ CALLS = {
     "groupwise": (kernels.quantize_groupwise, lambda: (bf16(2, 24, 256),)),
     "blockwise": (kernels.quantize_blockwise, lambda: (bf16(48, 256),)),
     "cast_transpose": (kernels.cast_transpose, lambda: (bf16(37, 512)[:, :256],)),
+    "unpadded": (kernels.cast_transpose, lambda: (bf16(48, 256),)),
     "dequantize": (kernels.dequantize, lambda: (rowwise(48),)),
     "gemm": (kernels.gemm, lambda: (rowwise(144), rowwise(80), bf16(80))),
     "split": (lambda a, b: kernels.gemm(a, b, tile=SPLIT), lambda: (rowwise(16), rowwise(80))),

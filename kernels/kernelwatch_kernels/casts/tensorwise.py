@@ -19,7 +19,6 @@ ROW_ALIGNMENT = 16
 """A transpose's rows are padded with zeros to a multiple of this, so that TMA can read them."""
 
 _CACHE_LINE = 128
-_new = tuple.__new__
 _SUMS = Tile(m=128, k=32)
 
 
@@ -60,8 +59,18 @@ def cast_transpose(
     With a `scale`, one pass over `x` gives both layouts and the `amax`. The transpose's rows
     start at multiples of 16 bytes, so it is contiguous only if their length is one.
     """
-    data, transposed, used, _ = cast(x, format, True, None, scale, amax, tile)
-    return both_layouts(data, transposed, used)
+    return _cast_transpose(x, format, scale, amax, tile)
+
+
+@replayed
+def _cast_transpose(
+    x: torch.Tensor,
+    format: Format,
+    scale: torch.Tensor | None,
+    amax: torch.Tensor | None,
+    tile: Tile | None,
+) -> BothLayouts:
+    return both_layouts(*cast(x, format, True, None, scale, amax, tile)[:3])
 
 
 def both_layouts(
@@ -70,9 +79,7 @@ def both_layouts(
     assert transposed is not None
     if (count := data.numel()) != transposed.numel() or not count:
         transposed = transposed[:, : data.shape[:-1].numel()]
-    # The named tuples' own constructors would be a twentieth of a small cast's time.
-    pair = _new(Quantized, (data, scale)), _new(Quantized, (transposed, scale))
-    return _new(BothLayouts, pair)
+    return BothLayouts(Quantized(data, scale), Quantized(transposed, scale))
 
 
 def padded(rows: int) -> int:

@@ -26,7 +26,7 @@ WHOLE_SCRIPT = "script"
 """The provider of the result that stands for a script which failed."""
 MOST_SPARE_NAMES = 4
 TRIES = 3
-"""A script's own check of a kernel with atomics can fail by chance, and a duel runs it six times."""
+"""A script's check of a kernel with atomics can fail by chance, and a duel runs it six times."""
 _MAY_BE_CHANCE = ("AssertionError", "OutOfMemoryError")
 
 
