@@ -1,6 +1,6 @@
 """Duels of commits that are wrong or slow in ways that hide, and of code that did not change.
 
-python -m benchmarks.gate mistakes | python | unchanged [-k PATTERN] [--budget S] [--out FOLDER]
+python -m benchmarks.gate mistakes | python | unchanged [-k PATTERN] [--halves] [--out FOLDER]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.commands import Checks, commit_all, kernelwatch
@@ -24,6 +25,7 @@ suites = ["suite.py"]
 thresholds = [{pattern = "one_percent", threshold = "0.5%"}]
 """
 FEWEST_UNCHANGED = 500
+HALF_OF_UNCHANGED = "case=plain,in_place,atomics,compiled,launch_bound"
 EXPECTED = {
     "unjoined_stream": ("broken", "stream"),
     "remembered": ("broken", "remembered"),
@@ -111,6 +113,7 @@ def main() -> int:
     parser.add_argument("what", choices=["mistakes", "python", "unchanged"])
     parser.add_argument("-k", action="append", default=[], help="only these results")
     parser.add_argument("--duels", type=int, help="1, 5 and 1 by default")
+    parser.add_argument("--halves", action="store_true", help="duel both halves at the same time")
     parser.add_argument("--budget", help="as for `kernelwatch duel`")
     parser.add_argument("--out", type=Path, help="keep the reports here")
     options, checks = parser.parse_args(), Checks()
@@ -119,9 +122,11 @@ def main() -> int:
     chosen = [f"--filter={one}" for one in filters]
     chosen += ["--budget", options.budget] if options.budget else []
     is_unchanged = options.what == "unchanged"
-    with tempfile.TemporaryDirectory() as name:
+    halves = [[*chosen, f"--filter={how}{HALF_OF_UNCHANGED}"] for how in ("", "not ")]
+    parts = halves if options.halves and is_unchanged else [chosen]
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(len(parts)) as pool:
         make_project(Path(name), "unchanged_suite.py" if is_unchanged else "mistakes_suite.py")
-        held = [duel(Path(name), chosen, options.out) for _ in range(duels)]
+        held = list(pool.map(lambda one: duel(Path(name), one, options.out), duels * parts))
     if is_unchanged:
         score_unchanged([row for rows in held for row in rows], checks)
     else:

@@ -1,6 +1,6 @@
 """How long the built-in quick tier takes with warm caches, and a duel of it against itself.
 
-python -m benchmarks.timing.quick_tier [--warm] [--beside CHECKOUT] [--out FOLDER]
+python -m benchmarks.timing.quick_tier [--warm] [--beside CHECKOUT] [--duels N] [--out FOLDER]
 
 `--beside` holds the same duel with another checkout of kernelwatch and its own quick tier. This
 one may take 1.3 times as long, and its error between the unchanged sides may not be larger.
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -25,6 +26,7 @@ from benchmarks.commands import Checks, commit_all, kernelwatch
 RUN_SECONDS = 60
 DUEL_SECONDS = 180
 MOST_OVER_PEER = 1.3
+RUN = "run", "--tier", "quick"
 DUEL = "duel", "--base", "HEAD", "--head", "HEAD", "--tier", "quick"
 
 
@@ -50,17 +52,25 @@ def timed(*words: str, folder: Path, checkout: Path | None) -> Timed:
     return Timed(json.loads(answer), time.monotonic() - began)
 
 
-def measure(checkout: Path | None, is_warm: bool) -> tuple[Timed, Timed]:
-    """A run and a duel, both with warm caches."""
+def joined(duels: Sequence[Timed]) -> Timed:
+    rows = [row for one in duels for row in one.report["rows"]]
+    return Timed({"rows": rows}, fmean(one.seconds for one in duels))
+
+
+def measure(peer: Path | None, is_warm: bool, duels: int) -> tuple[Timed, list[Timed]]:
+    """A run, and each checkout's duels, which take turns. All have warm caches."""
+    held: dict[Path | None, list[Timed]] = {None: [], peer: []}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "kernelwatch.toml").write_text('project = "quick"\n')
         commit_all(folder, "Use the built-in suite")
-        for caches in ("cold", "warm")[is_warm:]:
-            run = timed("run", "--tier", "quick", folder=folder, checkout=checkout)
-            results = len(run.report["results"])
-            print(f"{checkout or 'here'}: {results} results, {caches}: {run.seconds:.0f} s")
-        return run, timed(*DUEL, folder=folder, checkout=checkout)
+        for checkout in () if is_warm else held:
+            timed(*RUN, folder=folder, checkout=checkout)
+        run = timed(*RUN, folder=folder, checkout=None)
+        for checkout in duels * list(held):
+            held[checkout].append(one := timed(*DUEL, folder=folder, checkout=checkout))
+            print(f"{checkout or 'here'}: {one.seconds:.1f} s, error {one.rms:.2%}", flush=True)
+    return run, list(map(joined, held.values()))
 
 
 def check_beside(duel: Timed, peer: Timed, checks: Checks) -> None:
@@ -77,10 +87,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--warm", action="store_true", help="the caches are filled already")
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--duels", type=int, default=3, help="of each checkout")
     parser.add_argument("--out", type=Path, help="keep the run and the duel here")
     options, checks = parser.parse_args(), Checks()
-    run, duel = measure(None, options.warm)
-    for name, kept in (("run", run), ("duel", duel)) if options.out else ():
+    beside = options.beside and options.beside.resolve()
+    run, (duel, *peers) = measure(beside, options.warm, options.duels)
+    files = zip(("run", "duel", "peer"), (run, duel, *peers), strict=False)
+    for name, kept in files if options.out else ():
         options.out.mkdir(parents=True, exist_ok=True)
         (options.out / f"{name}.json").write_text(json.dumps(kept.report))
     statuses = Counter(result["status"] for result in run.report["results"])
@@ -89,10 +102,9 @@ def main() -> int:
         checks.that(one.seconds <= most, f"the {name} takes {one.seconds:.0f} s (at most {most})")
     verdicts = Counter(row["verdict"] for row in duel.report["rows"])
     checks.that(set(verdicts) == {"same"}, f"its verdicts: {dict(verdicts)}")
-    if duel.errors:
-        print(f"its error is {duel.rms:.2%}, and at most {max(map(abs, duel.errors)):.2%}")
-        if options.beside:
-            check_beside(duel, measure(options.beside.resolve(), options.warm)[1], checks)
+    print(f"its error is {duel.rms:.2%}, and at most {max(map(abs, duel.errors)):.2%}")
+    for peer in peers:
+        check_beside(duel, peer, checks)
     return checks.exit_status
 
 

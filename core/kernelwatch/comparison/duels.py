@@ -42,6 +42,8 @@ FEWEST_PAIRS = 2
 MOST_PAIRS = 10
 MOST_CPU_PAIRS = 40
 """For a wall time that could not be judged yet: its pairs are noisy, and quick to start."""
+STILL_CONTROL = 0.002
+"""A control that moved by more than a pair's usual error gets a second pair. Others need none."""
 MOST_PAIRS_WITHOUT_GATING = 4
 """A control or a muted case is worth confirming, but not the whole budget."""
 
@@ -132,6 +134,8 @@ def looks_unchanged(contest: Contest, policy: Policy) -> bool:
 def _is_open(claim: Claim, row: Row, pairs: int) -> bool:
     if row.metric == metrics.WALL_TIME and is_too_wide(row):
         return pairs < MOST_CPU_PAIRS
+    if claim.explains and row.metric == metrics.DEVICE_TIME and not claim.repeated:
+        return abs((row.ratio or 1.0) - 1) > STILL_CONTROL
     if claim.explains or pairs >= (MOST_PAIRS if row.gates else MOST_PAIRS_WITHOUT_GATING):
         return False
     if row.verdict is Verdict.INCONCLUSIVE:

@@ -53,6 +53,15 @@ def test_a_gpu_duel_stops_when_it_knows(ratios, verdict, pairs):
     assert (row.verdict, row.pairs) == (verdict, pairs)
 
 
+@pytest.mark.parametrize(("ratio", "pairs"), [(1.001, 1), (0.985, 2), (1.5, 2)])
+def test_a_control_that_moved_is_measured_once_more(ratio, pairs):
+    base, head = timed(control=True), timed(ratio, control=True)
+    contest = Contest(base.key)
+    while not contest.pairs or needing_another_pair([contest], Policy()):
+        contest.pairs.append(ProcessPair(base, head, pair(ratio).rounds))
+    assert len(contest.pairs) == pairs
+
+
 def test_one_pair_never_convicts():
     comparison = judged(pair(3.0))
     assert (verdicts(comparison), comparison.outcome.exit_status) == (["inconclusive"], 2)
