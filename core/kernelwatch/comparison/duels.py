@@ -134,10 +134,11 @@ def looks_unchanged(contest: Contest, policy: Policy) -> bool:
 def _is_open(claim: Claim, row: Row, pairs: int) -> bool:
     if row.metric == metrics.WALL_TIME and is_too_wide(row):
         return pairs < MOST_CPU_PAIRS
-    if claim.explains and row.metric == metrics.DEVICE_TIME and not claim.repeated:
-        return abs((row.ratio or 1.0) - 1) > STILL_CONTROL
     if claim.explains or pairs >= (MOST_PAIRS if row.gates else MOST_PAIRS_WITHOUT_GATING):
         return False
+    has_moved = row.metric == metrics.DEVICE_TIME and abs((row.ratio or 1.0) - 1) > STILL_CONTROL
+    if has_moved and not claim.repeated:
+        return True
     if row.verdict is Verdict.INCONCLUSIVE:
         return row.gates or row.metric != metrics.CALL_TIME
     if claim.settled:
