@@ -98,52 +98,61 @@ def written_replay(
     Where arguments shared an address, a launch's pointer could be either's. So `aliases` gives,
     for each, the one that it was taken for.
     """
-    scope: dict[str, Any] = {"internals": internals, "torch": torch, "launchers": launchers}
-    scope |= {"device": device, "scratch_bytes": scratch_bytes, "new": tuple.__new__}
-
-    def text(value: object) -> str:
-        if value is STREAM:
-            return "stream"
-        if isinstance(value, Place):
-            return f"b{value.buffer}" + (f" + {text(value.offset)}" if value.offset else "")
-        if isinstance(value, Map):
-            return f"{text(value.encode)}({text(value.place)})"
-        if isinstance(value, list):
-            return f"[{', '.join(map(text, value))}]"
-        scope[name := f"c{len(scope)}"] = value
-        return name
-
-    def call(function: str, *arguments: object) -> str:
-        return f"{function}({', '.join(map(text, arguments))})"
-
-    def allocation(number: int, one: Tensor) -> str:
-        made = call("internals.allocate", tuple(one.shape), one.stride(), one.dtype)
-        return f"r{number} = {made}; b{number} = r{number}.data_ptr()"
-
-    def result(value: Any) -> str:
-        if isinstance(value, tuple):
-            members = f"({''.join(f'{result(one)}, ' for one in value)})"
-            # A named tuple's own constructor is twice as slow.
-            return members if type(value) is tuple else f"new({text(type(value))}, {members})"
-        if value is None:
-            return "None"
-        if id(value) in numbers:
-            return f"r{numbers[id(value)]}"
-        whole = next(one for one in kept if one.data_ptr() == value.data_ptr())
-        return call(f"{result(whole)}.as_strided", tuple(value.shape), value.stride())
-
-    numbers = {id(one): number for number, one in enumerate(kept, len(aliases))}
+    writer = _Writer(kept, first_number=len(aliases))
     source = _REPLAY.format(
         arguments=", ".join(f"b{index}" for index in range(len(aliases))),
         aliases_differ=" or ".join(f"b{i} != b{j}" for i, j in enumerate(aliases) if i != j) or 0,
-        allocations="; ".join(map(allocation, numbers.values(), kept)),
+        allocations="; ".join(map(writer.allocation, kept)),
         scratch=f"b{len(aliases) + len(kept)}",
-        launches="; ".join(call(text(one.function), *one.arguments) for one in launchers),
-        results=result(results),
+        launches="; ".join(writer.call(writer.text(o.function), *o.arguments) for o in launchers),
+        results=writer.result(results),
     )
+    scope = {**writer.constants, "internals": internals, "torch": torch, "new": tuple.__new__}
+    scope |= {"device": device, "scratch_bytes": scratch_bytes, "launchers": launchers}
     exec(_compiled(source), scope)
     replay: Replay = scope["replay"]
     return replay
+
+
+class _Writer:
+    """Closures that called themselves would keep the results alive until a garbage collection."""
+
+    def __init__(self, kept: Sequence[Tensor], first_number: int) -> None:
+        self.constants: dict[str, Any] = {}
+        self._kept = kept
+        self._numbers = {id(one): number for number, one in enumerate(kept, first_number)}
+
+    def text(self, value: object) -> str:
+        if value is STREAM:
+            return "stream"
+        if isinstance(value, Place):
+            return f"b{value.buffer}" + (f" + {self.text(value.offset)}" if value.offset else "")
+        if isinstance(value, Map):
+            return self.call(self.text(value.encode), value.place)
+        if isinstance(value, list):
+            return f"[{', '.join(map(self.text, value))}]"
+        self.constants[name := f"c{len(self.constants)}"] = value
+        return name
+
+    def call(self, function: str, *arguments: object) -> str:
+        return f"{function}({', '.join(map(self.text, arguments))})"
+
+    def allocation(self, tensor: Tensor) -> str:
+        number = self._numbers[id(tensor)]
+        made = self.call("internals.allocate", tuple(tensor.shape), tensor.stride(), tensor.dtype)
+        return f"r{number} = {made}; b{number} = r{number}.data_ptr()"
+
+    def result(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            members = f"({''.join(f'{self.result(one)}, ' for one in value)})"
+            # A named tuple's own constructor is twice as slow.
+            return members if type(value) is tuple else f"new({self.text(type(value))}, {members})"
+        if value is None:
+            return "None"
+        if id(value) in self._numbers:
+            return f"r{self._numbers[id(value)]}"
+        whole = next(one for one in self._kept if one.data_ptr() == value.data_ptr())
+        return self.call(f"{self.result(whole)}.as_strided", tuple(value.shape), value.stride())
 
 
 @lru_cache(256)

@@ -1,6 +1,7 @@
 """The short launch path must launch exactly what the long one would."""
 
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
@@ -14,6 +15,7 @@ import kernelwatch_kernels as kernels
 from kernelwatch_kernels import Quantized, Tile, internals, reference, replay
 from kernelwatch_kernels.layers.hidden import hidden_activations
 from kernelwatch_kernels.layers.linear import _forward, _input_gradient
+from kernelwatch_runner.worker.timers import no_collection
 from kernelwatch_runner.worker.triton_kernels import watching_launches
 from tests.support.fp8 import assert_identical, error, fp8, varied
 from tests.support.stub_driver import listening
@@ -189,6 +191,18 @@ def test_only_the_newest_recordings_are_kept():
             assert cast(bf16(32, 256))[0].shape == (32, 256)
             with pytest.raises(AssertionError, match="Triton was asked"):
                 cast(bf16(16, 256))
+
+
+@without_gpu
+def test_recording_keeps_no_result_alive_until_a_garbage_collection():
+    @replay.replayed
+    def cast(x: torch.Tensor):
+        return kernels.cast_transpose(x)
+
+    with listening(), no_collection():
+        kernels.cast_transpose(bf16(48, 256))  # Triton's compiler has cycles of its own.
+        held = list(map(weakref.ref, tensors_in(cast(bf16(48, 256)))))
+        assert [one() is None for one in held] == [True] * 4
 
 
 def product(x, weight):
