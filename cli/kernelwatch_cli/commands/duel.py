@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from kernelwatch.comparison.model import Verdict
 from kernelwatch.errors import KernelwatchError
 from kernelwatch.reports.json_report import investigation_json
 from kernelwatch.reports.markdown import render_markdown
@@ -98,11 +99,14 @@ def duel(
         if as_json or markdown:
             print(investigation_json(found) if as_json else render_markdown([found]).rstrip())
         else:
-            if context.info_name != "explain":
+            # What is broken has no explanation besides its row.
+            is_broken = any(row.verdict is Verdict.BROKEN for row in found.comparison.rows)
+            is_brief = context.info_name == "explain" and not is_broken
+            if not is_brief:
                 print_investigation(out, found)
             if explain:
                 print_explanations(out, found)
-            if context.info_name == "explain":
+            if is_brief:
                 print_warnings(out, found.comparison)
     raise typer.Exit(found.comparison.outcome.exit_status)
 

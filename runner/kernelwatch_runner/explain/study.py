@@ -28,6 +28,11 @@ from kernelwatch_runner.session.process import Fault
 from kernelwatch_runner.telemetry.discovery import is_cpu
 
 TRACED_CALLS = 4
+DISTURBED_FROM = 2.0
+DISTURBED = (
+    "Base's kernels add up to over twice its time in the duel. Unless they overlap, another "
+    "process used the card during the trace, and their times are too long."
+)
 MOST_KERNELS = 3
 MOST_FUNCTIONS = 12
 SMALLEST_SHARE = 0.15
@@ -131,6 +136,9 @@ class Study:
         undisturbed = map(timeline.quicker_half, calls.values())
         self.timelines = [Timeline(*side) for side in zip(undisturbed, origins, strict=True)]
         facts.shares = timeline.device_shares(*self.timelines)
+        traced = sum(one.base for one in facts.shares if one.kind in ("kernel", "copy"))
+        if self.row.base and traced > DISTURBED_FROM * self.row.base:
+            self.notes.append(DISTURBED)
         self.files[TRACE_FILE] = timeline.perfetto_trace(*self.timelines)
 
     def _kernels_of(self, trial: Trial, turns: dict[str, int]) -> dict[str, Kernel]:

@@ -67,6 +67,13 @@ def test_it_names_the_python_function_that_grew(tmp_path):
     assert "mostly in `time.sleep`" in sentence
 
 
+def test_a_wrong_result_is_shown_with_its_fault(tmp_path):
+    repository = toy_project(tmp_path / "toy", LENIENT)
+    repository.write({"kernel.py": "def work():\n    return 41.0\n"})
+    done = kernelwatch("explain", "--device", "cpu", "-k", "work", cwd=repository.path)
+    assert (done.returncode, "its error is 0.0238" in done.stdout) == (1, True)
+
+
 def test_unchanged_code_has_nothing_to_explain(tmp_path):
     repository = toy_project(tmp_path / "toy", LENIENT)
     arguments = "explain", "--device", "cpu", "-k", "work", "--out", tmp_path / "out"

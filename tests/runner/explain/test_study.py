@@ -51,6 +51,11 @@ def test_the_sentence_names_the_operator_and_its_line(case, times, words):
     assert sum(one.share or 0 for one in found.shares) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("base_us", "is_doubted"), [(48, False), (15, True)])
+def test_a_trace_that_the_duel_contradicts_is_doubted(base_us, is_doubted):
+    assert ("another process" in str(explained("copy", base_us, 131).notes)) == is_doubted
+
+
 def test_a_slowdown_that_the_profilers_do_not_see_gets_no_reason():
     found = explained("copy", 48, 131, sides=("base", "base"))
     assert (found.reason, found.kernels) == ("unknown", [])
