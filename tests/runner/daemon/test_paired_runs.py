@@ -40,7 +40,7 @@ def test_another_output_is_confirmed_by_the_commits_own_job(service, http, tmp_p
     (incident,) = wait_for(lambda: History(service).incidents("confirmed"))
     assert (incident.commit, incident.cause) == (sha, "code")
     assert [change.verdict for change in incident.changes if change.verdict.is_worse] == ["broken"]
-    assert "faster" not in incident.title
+    assert "improved" not in incident.title
     assert [(job.kind, job.state) for job in jobs.jobs()] == [("run", "done")] * 2
     runs = http.get("/api/v1/projects/toy/runs").json()["items"]
     assert [(run["in_history"], run["broken_count"]) for run in runs] == [(True, 0)] * 2
