@@ -45,6 +45,16 @@ class Timed:
     def rms(self) -> float:
         return math.sqrt(fmean(error**2 for error in self.errors))
 
+    @property
+    def summary(self) -> str:
+        rows = [row for row in self.report["rows"] if row["metric"] == "device_time"]
+        pairs = max(row.get("pairs") or 1 for row in self.report["rows"])
+        worst = "; ".join(
+            f"{row['case']}/{row['provider']} {row['params']} {row['ratio'] - 1:+.2%}"
+            for row in sorted(rows, key=lambda row: -abs(row["ratio"] - 1))[:3]
+        )
+        return f"{self.seconds:.1f} s, {pairs} pairs, error {self.rms:.2%}; most in {worst}"
+
 
 def timed(*words: str, folder: Path, checkout: Path | None) -> Timed:
     began = time.monotonic()
@@ -69,7 +79,7 @@ def measure(peer: Path | None, is_warm: bool, duels: int) -> tuple[Timed, list[T
         run = timed(*RUN, folder=folder, checkout=None)
         for checkout in duels * list(held):
             held[checkout].append(one := timed(*DUEL, folder=folder, checkout=checkout))
-            print(f"{checkout or 'here'}: {one.seconds:.1f} s, error {one.rms:.2%}", flush=True)
+            print(f"{checkout or 'here'}: {one.summary}", flush=True)
     return run, list(map(joined, held.values()))
 
 

@@ -57,8 +57,8 @@ class Pair:
 
     def __init__(self, base: Worker, head: Worker, random: Random) -> None:
         self.base, self.head = base, head
-        self.spare: Pair | None = None
-        """One that waits to follow this one, and imports what this one had to."""
+        self.spares: list[Pair] = []
+        """Those that wait to follow this one, and import what this one has to."""
         self._random = random
         self._ranges = RangeCheck()
         self._failures: dict[Worker, str] = {}
@@ -205,9 +205,8 @@ class Pair:
                     "and not in the next. Its cases must not depend on chance or on the time."
                 )
             like = next(iter(trials.values()), None)
-            with ExitStack() as meanwhile:
-                for idle in self.spare._working() if self.spare and like else ():
-                    meanwhile.enter_context(idle.preloading(like.imported if like else []))
+            waiting = [one for pair in (self, *self.spares) for one in pair._working()]
+            with worker.followed_by([one for one in waiting if one not in (worker, *trials)]):
                 opened = worker.open(entry, like, effort.explain, effort.thorough, effort.mode)
                 trials[worker] = stack.enter_context(opened)
         return trials

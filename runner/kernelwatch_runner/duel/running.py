@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from random import Random
 
+import psutil
+
 from kernelwatch.policy import Policy
 from kernelwatch.progress import Progress, silent
 from kernelwatch.selection import Selection
@@ -20,6 +22,7 @@ from kernelwatch_runner.telemetry import Watch, default_device, gpu_index
 
 DEFAULT_BUDGET_SECONDS = 90.0
 """A suite whose first pass takes longer gets twice as long again."""
+CORES_FOR_THREE_PAIRS = 12
 
 DeviceLock = Callable[[], AbstractContextManager[object]]
 
@@ -56,16 +59,15 @@ class _Session:
 
     def run(self, selection: Selection) -> Duel:
         duels, started = self._duels, time.monotonic()
-        with ExitStack() as second:
+        with ExitStack() as later:
             with self._workers() as workers:
-                # Importing torch is much of a short duel, so a GPU's second pair does it now.
-                is_gpu = gpu_index(duels.bench.device or default_device()) is not None
-                spare = second.enter_context(self._workers()) if is_gpu else None
+                stacks = [later.enter_context(ExitStack()) for _ in range(self._spare_pairs())]
+                waiting = [stack.enter_context(self._workers()) for stack in stacks]
                 pair = self._pair(workers)
-                pair.spare = ready = spare and Pair(*spare, duels.random)
+                pair.spares = [Pair(*one, duels.random) for one in waiting]
                 pair.base.scripts.finishes = pair.head.scripts.finishes = True
                 measured = Measurements(*self._sides, selection, duels.policy, *pair.describe())
-                watch = Watch(pair.device, own_workers=4 if ready else 2)
+                watch = Watch(pair.device, own_workers=2 + 2 * len(waiting))
                 blas = pair.blas()
                 matched = match_results(
                     pair.base_entries, pair.head_entries, selection, duels.names
@@ -74,22 +76,35 @@ class _Session:
                 pair.finish_scripts()
             usual = max(DEFAULT_BUDGET_SECONDS, 2 * (time.monotonic() - started))
             budget = usual if duels.budget is None else duels.budget
-            deadline = time.monotonic() + budget
-            if ready:
-                self._pairs += 1
-                self._measure(ready, measured.unsettled(), measured, watch, deadline)
-        self._settle(measured, watch, budget, deadline)
+            self._settle(measured, watch, budget, list(zip(pair.spares, stacks, strict=True)))
         measured.warn(pair.warnings())
         self._sanitize(matched, measured)
         return measured.conclude(*map(watch.conditions, blas))
 
-    def _settle(self, measured: Measurements, watch: Watch, budget: float, deadline: float) -> None:
+    def _spare_pairs(self) -> int:
+        """Importing torch is much of a short duel, so a GPU's later pairs do it at the start."""
+        if gpu_index(self._duels.bench.device or default_device()) is None:
+            return 0
+        return 2 if len(psutil.Process().cpu_affinity()) >= CORES_FOR_THREE_PAIRS else 1
+
+    def _settle(
+        self,
+        measured: Measurements,
+        watch: Watch,
+        budget: float,
+        spares: list[tuple[Pair, ExitStack]],
+    ) -> None:
+        """Each spare comes with what ends it."""
+        deadline = time.monotonic() + budget
         while pending := measured.unsettled():
             if time.monotonic() >= deadline and not any(map(measured.looks_unchanged, pending)):
                 measured.warn_of_budget(budget, pending)
                 return
-            with self._workers() as workers:
-                self._measure(self._pair(workers), pending, measured, watch, deadline)
+            pair, stack = spares.pop(0) if spares else (None, ExitStack())
+            with stack:
+                self._pairs += pair is not None
+                pair = pair or self._pair(stack.enter_context(self._workers()))
+                self._measure(pair, pending, measured, watch, deadline)
 
     def _workers(self) -> AbstractContextManager[tuple[Worker, Worker]]:
         bench = replace(self._duels.bench, pulse=self._tick)

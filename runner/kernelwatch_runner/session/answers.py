@@ -67,8 +67,6 @@ class Timing(Record):
     calls: Count
     mode: Mode
     output_bytes: Count
-    imported: list[Name]
-    """The installed modules that opening it made the process import."""
     picks: dict[Name, Name]
     """What the process's autotuners have chosen; see `worker.autotuning`."""
 

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -78,6 +79,8 @@ class WorkerProcess:
         threading.Thread(target=self._read_answers, args=(self._child.stdout,), daemon=True).start()
         self.alive = self.is_replaceable = True
         self.trials = 0
+        self.on_import: Callable[[str], object] | None = None
+        """Told of what it imports while it opens a result; see `worker.imports`."""
 
     def send(self, do: str, **arguments: object) -> None:
         assert self._child.stdin is not None
@@ -88,9 +91,11 @@ class WorkerProcess:
             self._child.stdin.flush()
 
     def receive(self, seconds: float) -> Any:
-        line = self._next_line(seconds)
+        deadline = time.monotonic() + seconds
         try:
-            answer = json.loads(line)
+            while "importing" in (answer := json.loads(self._next_line(deadline, seconds))):
+                if self.on_import is not None:
+                    self.on_import(str(answer["importing"]))
             if "value" in answer:
                 return answer["value"]
             failure, message = answer["failure"], str(answer["message"])
@@ -120,8 +125,7 @@ class WorkerProcess:
             self._printing.join(1)
             shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def _next_line(self, seconds: float) -> bytes:
-        deadline = time.monotonic() + seconds
+    def _next_line(self, deadline: float, seconds: float) -> bytes:
         while time.monotonic() < deadline:
             self._bench.pulse()
             try:

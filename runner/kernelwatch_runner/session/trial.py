@@ -116,10 +116,6 @@ class Trial:
         return self._timing.picks if self._timing else {}
 
     @property
-    def imported(self) -> list[str]:
-        return self._timing.imported if self._timing else []
-
-    @property
     def has_call_time(self) -> bool:
         return self.ok and self._timing is not None and self._timing.call_method is not None
 

@@ -1,7 +1,7 @@
 """A side's worker, which outlives its processes: after a crash, the next case gets a new one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import count
@@ -140,15 +140,22 @@ class Worker:
         self.scripts.end()
 
     @contextmanager
-    def preloading(self, modules: list[str]) -> Iterator[None]:
-        """Its idle process imports them meanwhile."""
-        is_idle = bool(modules and self.side.policy.suites and self._process.alive)
-        if is_idle:
-            self._process.send("preload", modules=modules)
+    def followed_by(self, idle: Sequence["Worker"]) -> Iterator[None]:
+        """Those import what this one does meanwhile, and have finished when it ends."""
+        leader, sent = self._process, []
+        followers = [one._process for one in idle if one.side.policy.suites]
+
+        def follow(module: str) -> None:
+            for process in (one for one in followers if one.alive):
+                process.send("preload", module=module)
+                sent.append(process)
+
+        leader.on_import = follow
         yield
-        with suppress(Fault):
-            if is_idle:
-                self._process.receive(SHORTEST_START_SECONDS)
+        leader.on_import = None
+        for process in (one for one in sent if one.alive):
+            with suppress(Fault):
+                process.receive(SHORTEST_START_SECONDS)
 
     def deserves_a_retry(self, trial: Trial) -> bool:
         """Whether an earlier case may be to blame. A fault that a fresh process gave too is not."""

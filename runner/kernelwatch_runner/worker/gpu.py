@@ -93,9 +93,9 @@ class Gpu:
     def held_bytes(self) -> int:
         return requested_bytes()
 
-    def give_back_memory(self) -> None:
+    def give_back_memory(self, all_of_it: bool = False) -> None:
         """The other side of a duel needs the card's memory too."""
-        if torch.cuda.memory_reserved() > SHARE_KEPT * self.memory_bytes:
+        if all_of_it or torch.cuda.memory_reserved() > SHARE_KEPT * self.memory_bytes:
             gc.collect()
             torch.cuda.empty_cache()
 

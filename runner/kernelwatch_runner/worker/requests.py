@@ -4,7 +4,7 @@ import gc
 import importlib.util
 import platform
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,6 @@ from kernelwatch_runner.worker.checks.checker import Wrong
 from kernelwatch_runner.worker.cpu import default_to_one_thread, describe_cpu, move_to_core
 from kernelwatch_runner.worker.entries import entries_of, idle_expectations
 from kernelwatch_runner.worker.loading import Checkout, Refused
-from kernelwatch_runner.worker.places import is_library
 from kernelwatch_runner.worker.timers import Mode, rounded
 from kernelwatch_runner.worker.trials import SEED, Options, Trial, seeded
 from kernelwatch_runner.worker.versions import imported_versions
@@ -100,7 +99,6 @@ class Requests:
         picks: dict[str, str],
         overrides: list[dict[str, Any]],
     ) -> dict[str, Any]:
-        modules = set(sys.modules)
         self._picks.watch()
         self._picks.prefer(picks)
         self._overrides.apply(overrides)
@@ -123,7 +121,6 @@ class Requests:
             "calls": timer.calls,
             "mode": timer.mode,
             "picks": self._picks.made(),
-            "imported": _installed(name for name in list(sys.modules) if name not in modules),
             "output_bytes": opened.checker.output_bytes,
         }
         return {"result": opened.result, "timing": timing}
@@ -136,11 +133,10 @@ class Requests:
             as_asked(self.offered) if entry is None else lambda: as_asked(self._builders[entry]())
         )
 
-    def preload(self, modules: list[str]) -> dict[str, Any]:
-        """Import now what a case made another process import, so that it costs no turn later."""
-        for name in modules:
-            with suppress(Exception):
-                importlib.import_module(name)
+    def preload(self, module: str) -> dict[str, Any]:
+        """Import now what a case makes another process import, so that it costs no turn later."""
+        with suppress(Exception):
+            importlib.import_module(module)
         return {}
 
     def has_tuned(self) -> bool:
@@ -208,17 +204,13 @@ class Requests:
             return inspect(self._trials[trial].workload.run, self.gpu, what, **options)
 
     def close(self, trial: int) -> dict[str, Any]:
+        was_checked = trial in self._trials and self._trials[trial].was_rechecked
         is_spoiled = trial in self._trials and self._trials.pop(trial).close()
         if self.gpu is not None and not self._trials:
-            self.gpu.give_back_memory()
+            # How often the checks call depends on the clock. What they leave in the allocator's
+            # cache would put the next result's buffers in other places on the two sides.
+            self.gpu.give_back_memory(all_of_it=was_checked)
         return {"is_spoiled": is_spoiled}
 
     def device_answers(self) -> bool:
         return self.gpu is None or self.gpu.answers()
-
-
-def _installed(modules: Iterable[str]) -> list[str]:
-    files = {
-        name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in modules
-    }
-    return [name for name, file in files.items() if isinstance(file, str) and is_library(file)]

@@ -48,7 +48,7 @@ class Trial:
         self.workload = source if isinstance(source, Workload) else seeded(source, SEED)
         self._input_bytes = gpu.held_bytes() - held_before if gpu else 0
         self.result = _declared(self.workload)
-        self._failed = False
+        self._failed = self.was_rechecked = False
         self._state = switches.current_state()
 
     def open(self, options: Options) -> None:
@@ -86,7 +86,7 @@ class Trial:
     def recheck(self) -> dict[str, Any]:
         self.checker.hazards.update(self.timer.hazards)
         rebuild = self._build and partial(seeded, self._build, OTHER_SEED)
-        self._failed = True
+        self._failed = self.was_rechecked = True
         behaviour = self.checker.recheck(self.timer.last_output(), rebuild)
         self._failed = False
         return behaviour

@@ -6,7 +6,7 @@ from kernelwatch.errors import KernelwatchError
 from kernelwatch.policy import Policy
 from kernelwatch.reports.wording import cause_sentence, grid_finding
 from kernelwatch.selection import Selection
-from kernelwatch_runner.duel.running import DuelRunner
+from kernelwatch_runner.duel.running import DuelRunner, _Session
 from kernelwatch_runner.side import Bench
 from kernelwatch_runner.workspace import Workspace
 from tests.support.duels import LENIENT, SLOW, findings, investigation, worse
@@ -26,6 +26,17 @@ def test_a_suspect_is_confirmed_in_fresh_processes(repository, tmp_path):
     assert (row.case, row.verdict) == ("work", "slower")
     assert len(set((tmp_path / "pids").read_text().split())) >= row.pairs >= 2
     assert found.head.results[0].time > 1.5 * found.base.results[0].time
+
+
+def test_pairs_that_started_early_are_used_and_none_is_left(repository, tmp_path, monkeypatch):
+    monkeypatch.setattr(_Session, "_spare_pairs", lambda _: 2)
+    noting = f"import os\nprint(os.getpid(), file=open({str(tmp_path / 'pids')!r}, 'a'))\n"
+    repository.write({"kernel.py": noting + SLOW})
+    rows = findings(repository, cause=False).investigation.comparison.rows
+    heads = list(map(int, (tmp_path / "pids").read_text().split()))
+    assert [row.case for row in rows if row.fails] == ["work"]
+    assert len(heads) == max(3, *(row.pairs or 0 for row in rows))
+    assert not any(map(psutil.pid_exists, heads))
 
 
 def test_one_slow_process_convicts_nobody(repository, tmp_path):
