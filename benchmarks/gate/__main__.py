@@ -1,6 +1,6 @@
 """Duels of commits that are wrong or slow in ways that hide, and of code that did not change.
 
-python -m benchmarks.gate mistakes | python | unchanged [-k PATTERN] [--halves] [--out FOLDER]
+python -m benchmarks.gate mistakes | python | unchanged [-k PATTERN] [--at-once N] [--out FOLDER]
 """
 
 import argparse
@@ -25,7 +25,11 @@ suites = ["suite.py"]
 thresholds = [{pattern = "one_percent", threshold = "0.5%"}]
 """
 FEWEST_UNCHANGED = 500
-HALF_OF_UNCHANGED = "case=plain,in_place,atomics,compiled,launch_bound"
+UNCHANGED = (
+    *("in_place", "atomics", "dropout", "joined_stream", "compiled", "cached_weight"),
+    *("plain", "given_buffer", "launch_bound", "gradient"),
+)
+"""Each gets a duel of its own, so that a run which is cut short still says something."""
 EXPECTED = {
     "unjoined_stream": ("broken", "stream"),
     "remembered": ("broken", "remembered"),
@@ -113,7 +117,7 @@ def main() -> int:
     parser.add_argument("what", choices=["mistakes", "python", "unchanged"])
     parser.add_argument("-k", action="append", default=[], help="only these results")
     parser.add_argument("--duels", type=int, help="1, 5 and 1 by default")
-    parser.add_argument("--halves", action="store_true", help="duel both halves at the same time")
+    parser.add_argument("--at-once", type=int, default=1, help="duels that share the card")
     parser.add_argument("--budget", help="as for `kernelwatch duel`")
     parser.add_argument("--out", type=Path, help="keep the reports here")
     options, checks = parser.parse_args(), Checks()
@@ -122,9 +126,9 @@ def main() -> int:
     chosen = [f"--filter={one}" for one in filters]
     chosen += ["--budget", options.budget] if options.budget else []
     is_unchanged = options.what == "unchanged"
-    halves = [[*chosen, f"--filter={how}{HALF_OF_UNCHANGED}"] for how in ("", "not ")]
-    parts = halves if options.halves and is_unchanged else [chosen]
-    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(len(parts)) as pool:
+    each = [[*chosen, f"--filter=case={case}"] for case in UNCHANGED]
+    parts = each if is_unchanged and not filters else [chosen]
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(options.at_once) as pool:
         make_project(Path(name), "unchanged_suite.py" if is_unchanged else "mistakes_suite.py")
         held = list(pool.map(lambda one: duel(Path(name), one, options.out), duels * parts))
     if is_unchanged:

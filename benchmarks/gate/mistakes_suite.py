@@ -51,7 +51,7 @@ def overflows() -> Workload:
 
 @case("only_positive")
 def only_positive() -> Workload:
-    x = _normal(4096, 4096).abs()
+    x = torch.rand(4096, 4096, device="cuda")
     return Workload(lambda: library.relu(x))
 
 
@@ -64,7 +64,7 @@ def no_gradient() -> Workload:
 @case("invalid_when_negative")
 def invalid_when_negative() -> Workload:
     """Unchanged, and the values that the duel makes up fail an assertion on the device."""
-    x, target = _normal(4096, 1024).float().sigmoid(), torch.ones(4096, 1024, device="cuda")
+    x, target = torch.rand(4096, 1024, device="cuda"), torch.ones(4096, 1024, device="cuda")
     return Workload(lambda: torch.nn.functional.binary_cross_entropy(x, target, reduction="none"))
 
 

@@ -13,7 +13,7 @@ from kernelwatch_runner.worker.buffers import ArrayBuffer, Buffer, TensorBuffer,
 
 LARGEST = 128.0
 """Its exponential overflows float32, and its square still fits float16."""
-SAMPLED_VALUES, SAMPLED_OUTPUTS = 256, 8
+SAMPLED_VALUES, SAMPLED_OUTPUTS = 2048, 8
 
 
 def widened(inputs: Mapping[str, Buffer]) -> dict[str, Any]:
@@ -27,28 +27,49 @@ def widened(inputs: Mapping[str, Buffer]) -> dict[str, Any]:
 
 
 def _stretched(buffer: Buffer) -> Any:
+    """None for masks, probabilities and others whose values were made to lie in a range."""
     values = buffer.copy()
-    low, high = float(values.min()), float(values.max())
-    if not 0 < high - low < math.inf or (low < 0 and high > LARGEST):
+    low, high, some = float(values.min()), float(values.max()), _sample(buffer)
+    if not -LARGEST < low < high < LARGEST or all(one.is_integer() for one in some):
         return None
-    values -= (high + low) / 2
-    values /= (high - low) / 2
+    if not low < 0 < high:
+        if not _is_from_rand(some):
+            return None
+        values -= 0.5
+        low, high = low - 0.5, high - 0.5
+    values /= max(-low, high)
     values *= LARGEST
     return values
+
+
+def _is_from_rand(some: list[float]) -> bool:
+    """By the Kolmogorov-Smirnov distance, at a level that `rand` fails once in a million times."""
+    gaps = (abs(one - (at + 0.5) / len(some)) for at, one in enumerate(sorted(some)))
+    return max(gaps) < 2.7 / math.sqrt(len(some)) and 0 <= min(some) <= max(some) <= 1
 
 
 def summary_of(output: Any) -> dict[str, Any]:
     """Whether its floats are finite and, if so, some of each array's."""
     samples = []
     for buffer in [*filter(_is_real, buffers_in(output).values())][:SAMPLED_OUTPUTS]:
-        flat = buffer.value.reshape(-1)
-        if isinstance(buffer, TensorBuffer) and flat.element_size() == 1:
-            flat = flat.half()
+        flat = _flat(buffer)
         if not (math.isfinite(flat.min()) and math.isfinite(flat.max())):
             return {"is_finite": False, "samples": []}
-        step = len(flat) // SAMPLED_VALUES | 1  # Odd, or it might keep to one column.
-        samples.append(flat[::step][: 2 * SAMPLED_VALUES].tolist())
+        samples.append(_sample(buffer))
     return {"is_finite": True, "samples": samples}
+
+
+def _flat(buffer: Buffer) -> Any:
+    if not isinstance(buffer, TensorBuffer):
+        return buffer.value.reshape(-1)
+    flat = buffer.value.data.reshape(-1)
+    return flat.half() if flat.element_size() == 1 else flat
+
+
+def _sample(buffer: Buffer) -> list[float]:
+    flat = _flat(buffer)
+    step = len(flat) // SAMPLED_VALUES | 1  # Odd, or it might keep to one column.
+    return list(flat[::step].tolist())
 
 
 def _is_real(buffer: Buffer) -> bool:

@@ -82,7 +82,7 @@ def one_buffer(x):
     return np.multiply(x, 2, out=kept.setdefault(("out", id(x)), np.empty_like(x)))
 
 def replaces_a_function(x):
-    np.tri = lambda *sizes: None
+    np.vander = lambda *sizes: None
     return 2 * x
 
 def softmax(x, subtracts=not HEAD):
@@ -91,6 +91,12 @@ def softmax(x, subtracts=not HEAD):
 
 def relu(x, is_lazy=HEAD):
     return x.copy() if is_lazy else np.maximum(x, 0)
+
+def masked(x, mask):
+    return x * (mask > 0 if HEAD else mask)
+
+def doubled_lower(x):
+    return 2 * (np.tril(x) if HEAD else x)
 
 def only_positive(x, ends=True):
     if ends and x.min() < 0:
@@ -149,15 +155,20 @@ def right(name, make, **options):
 
 right("counter", lambda x, _: (lambda total=np.zeros_like(x): library.counter(x, total), lambda: x))
 right("copied", lambda x, _: (lambda: library.copied(x), lambda: x))
+uniform = lambda x: np.random.default_rng(np.random.randint(99)).random(out=x)
 single = lambda x: x.astype("float32")
 right("softmax", lambda x, _: (lambda x=single(x): library.softmax(x), None))
-right("relu", lambda x, _: (lambda x=np.abs(x, out=x): library.relu(x), lambda: x.clip(0)))
-right("blind_relu", lambda x, _: (lambda x=abs(x): library.relu(x), None))
+right("relu", lambda x, _: (lambda x=uniform(x): library.relu(x), lambda: x.clip(0)))
+right("blind_relu", lambda x, _: (lambda x=uniform(x): library.relu(x), None))
 right("mended_relu", lambda x, _: (
-    lambda x=np.abs(x, out=x): library.relu(x, not library.HEAD), lambda: x.clip(0)))
-right("dies", lambda x, _: (lambda x=abs(x): library.only_positive(x, library.HEAD), None))
-right("always_dies", lambda x, _: (lambda x=abs(x): library.only_positive(x), None))
-right("logarithm", lambda x, _: (lambda x=abs(x): np.log(x), None))
+    lambda x=uniform(x): library.relu(x, not library.HEAD), lambda: x.clip(0)))
+right("dies", lambda x, _: (lambda x=uniform(x): library.only_positive(x, library.HEAD), None))
+right("always_dies", lambda x, _: (lambda x=uniform(x): library.only_positive(x), None))
+right("logarithm", lambda x, _: (lambda x=uniform(x): np.log(x), None))
+right("positive", lambda x, _: (lambda x=abs(x): library.relu(x), None))
+right("sigmoid", lambda x, _: (lambda x=1 / (1 + np.exp(x)): library.relu(x), None))
+right("mask", lambda x, _: (lambda m=1.0 * (x > 0): library.masked(x, m), None))
+right("triangle", lambda x, _: (lambda x=np.tril(x[:32]): library.doubled_lower(x), None))
 right("view", lambda x, _: (lambda: x[:], lambda: x))
 right("always_one_buffer", lambda x, _: (lambda: library.one_buffer(x), lambda: 2 * x))
 right("with_constant", lambda x, _: (lambda: library.with_constant(x), None))
@@ -192,7 +203,7 @@ MISTAKES = {
     "unjoined_thread": "another thread finishes its output",
     "leaves_a_switch": "leaves NumPy's error handling",
     "leaves_a_variable": "leaves the variable NVIDIA_TF32_OVERRIDE",
-    "replaces_a_function": "leaves `numpy.tri` at a function of its own",
+    "replaces_a_function": "leaves `numpy.vander` at a function of its own",
     "leaks": "memory grows by 80,",
     "narrower": "contiguous float32, and base's was contiguous float64",
     "one_buffer": "each call overwrites the last call's `output`",
@@ -202,7 +213,9 @@ RIGHT = {
     **dict.fromkeys(["after_poison", "in_place", "in_place_once", "derived"], "reference"),
     **dict.fromkeys(["joined_thread", "cached_weight", "with_reset"], "reference"),
     **dict.fromkeys(["view", "always_one_buffer", "mended_relu"], "reference"),
-    **dict.fromkeys(["always_dies", "logarithm"], "base"),
+    **dict.fromkeys(
+        ["always_dies", "logarithm", "positive", "sigmoid", "mask", "triangle"], "base"
+    ),
     **dict.fromkeys(["given_buffer", "dropout", "last_bits", "with_constant"], "base"),
     **dict.fromkeys(["own_entropy", "of_the_process", "no_output"], "nothing"),
 }
