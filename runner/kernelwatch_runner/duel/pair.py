@@ -117,6 +117,7 @@ class Pair:
 
     def warnings(self) -> list[str]:
         found = [] if self.head in self._failures else self.head.warnings
+        found += [clip(f"On base, {text}") for text in self.base.scripts.stumbles]
         if (failure := self._failures.get(self.base)) is not None:
             found = [clip(f"Base cannot run this suite, so every result is new: {failure}"), *found]
         return found

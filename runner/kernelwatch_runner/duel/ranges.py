@@ -52,9 +52,9 @@ class RangeCheck:
 
 def _fault_of(head: Trial, base: Widened, has_reference: bool) -> str | None:
     try:
-        found = head.on_wide_values(False, 2 * SECONDS)
+        found = head.on_wide_values(False, 2 * SECONDS, base)
         fault = _difference(base, found) if found else None
-        judged = head.on_wide_values(True, 2 * SECONDS) if fault and has_reference else None
+        judged = head.on_wide_values(True, 2 * SECONDS, base) if fault and has_reference else None
     except (Fault, ValidationError) as crash:
         return str(crash).partition("\n")[0]
     return judged.fault if judged else fault

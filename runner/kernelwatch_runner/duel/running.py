@@ -101,6 +101,7 @@ class _Session:
                 measured.warn_of_budget(budget, pending)
                 return
             pair, stack = spares.pop(0) if spares else (None, ExitStack())
+            watch.own_workers = 2 + 2 * len(spares)
             with stack:
                 self._pairs += pair is not None
                 pair = pair or self._pair(stack.enter_context(self._workers()))

@@ -94,6 +94,8 @@ class Compared(Record):
 class Widened(Record):
     """What a call gave on large values of both signs; see `worker.checks.wide_values`."""
 
+    inputs: Name
+    """A digest of their first values."""
     is_finite: bool
     samples: list[list[float]]
     fault: Text | None

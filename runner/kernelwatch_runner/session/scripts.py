@@ -168,7 +168,18 @@ class Scripts:
     @property
     def warnings(self) -> list[str]:
         found = zip(self._scripts, self._side.listings, strict=False)
-        return [text for script, one in found if (text := _trouble(script, one))]
+        return [*(text for script, one in found if (text := _trouble(script, one))), *self.stumbles]
+
+    @property
+    def stumbles(self) -> list[str]:
+        found = zip(self._scripts, self._side.listings, strict=False)
+        faults = {
+            script.path: " ".join(str(one.stumble).split()) for script, one in found if one.stumble
+        }
+        return [
+            clip(f"{path} fails on some runs and not on others: {why}")
+            for path, why in faults.items()
+        ]
 
     def stands_for_a_script(self, entry: Entry) -> bool:
         place = self._places.get(entry.identity)
@@ -297,9 +308,7 @@ def _stopped(script: Script, listing: Listing) -> Fault:
 
 def _trouble(script: Script, listing: Listing) -> str | None:
     if listing.calls:
-        stumble = " ".join(str(listing.stumble).split())
-        text = f"{script.path} fails on some runs and not on others: {stumble}"
-        return clip(text) if listing.stumble else None
+        return None
     if listing.ending is not None and listing.ending.status.broken:
         return clip(f"{script.path} stopped before it called a timer: {listing.ending}")
     if script.pytest:

@@ -169,11 +169,17 @@ class Trial:
         hazards = {**(behaviour.hazards or {}), kind: clip(sentence)}
         self._fields["behaviour"] = behaviour.model_copy(update={"hazards": hazards})
 
-    def on_wide_values(self, is_judged: bool, seconds: float) -> Widened | None:
-        """None if it has no input to widen. A `Fault` is the caller's, and the result stands."""
-        if (process := self._live_process) is None:
+    def on_wide_values(
+        self, is_judged: bool, seconds: float, like: Widened | None = None
+    ) -> Widened | None:
+        """None if it has no input to widen. A `Fault` is the caller's, and the result stands.
+
+        A script is spared: it would go on with whatever its objects learned from those values.
+        """
+        if (process := self._live_process) is None or not process.is_replaceable:
             return None
-        process.send("widen", trial=self._request["trial"], is_judged=is_judged)
+        options = {"is_judged": is_judged, "like": like and like.inputs}
+        process.send("widen", trial=self._request["trial"], **options)
         answer = process.receive(min(seconds, self._seconds))
         return None if answer is None else Widened.model_validate(answer)
 

@@ -35,7 +35,7 @@ class Watch:
     def __init__(self, device: Device, own_workers: int = 1) -> None:
         self._on_cpu = is_cpu(device)
         self._card = card_of(device)
-        self._own_workers = own_workers
+        self.own_workers = own_workers
         self._last = self._card.read() if self._card else None
         self._readings: list[Reading] = []
         self._others: dict[int, str] = {}
@@ -46,7 +46,7 @@ class Watch:
             return
         self._last = self._card.read(since=self._last)
         self._readings.append(self._last)
-        for other in other_processes(self._card, self._own_workers):
+        for other in other_processes(self._card, self.own_workers):
             memory = f", {format_quantity(other.memory_bytes, 'B')}" if other.memory_bytes else ""
             self._others[other.pid] = f"process {other.pid}{memory}"
         self._next_reading = time.monotonic() + SECONDS_BETWEEN_READINGS

@@ -170,9 +170,9 @@ class Requests:
             behaviour = opened.recheck()
         return {"behaviour": behaviour, "digest": opened.checker.digest()}
 
-    def widen(self, trial: int, is_judged: bool) -> dict[str, Any] | None:
+    def widen(self, trial: int, is_judged: bool, like: str | None) -> dict[str, Any] | None:
         with self._trials[trial].in_its_own_state():
-            return self._trials[trial].checker.on_wide_values(is_judged)
+            return self._trials[trial].checker.on_wide_values(is_judged, like)
 
     def export(self, trial: int, path: str) -> dict[str, Any]:
         self._trials[trial].export(Path(path))

@@ -74,6 +74,22 @@ assert len(open({str(runs)!r}).read()) not in ({failing}), "just over the limit"
     assert ("not on others: AssertionError: just over" in str(report["warnings"])) == is_flaky
 
 
+def test_a_script_learns_no_values_beyond_its_own(tmp_path):
+    script = """
+        import timeit, types, numpy as np
+        x, seen = np.random.randn(64, 64), types.SimpleNamespace(most=0.0)
+        def observe():
+            seen.most = max(seen.most, float(x.max()))
+            return 2 * x
+        timeit.timeit(observe)
+        assert seen.most == x.max()
+        timeit.timeit(x.sum)
+    """
+    repository = script_project(tmp_path, {"benchmarks/bench.py": script})
+    report, _ = command(repository, "duel", "--no-cause", *SCRIPT)
+    assert "AssertionError" not in str(report) and len({r["provider"] for r in report["rows"]}) == 2
+
+
 def test_a_run_keeps_what_came_before_a_crash_and_fails(repository):
     repository.write({"benchmarks/bench.py": BENCH + "            1 / 0\n"})
     run, done = command(repository, "run", *SCRIPT)

@@ -18,6 +18,7 @@ from kernelwatch_runner.worker.buffers import (
     ArrayBuffer,
     Buffer,
     buffers_in,
+    digest_of,
     signatures_of,
     tracked_in,
 )
@@ -114,10 +115,17 @@ class Checker:
             self.put_back()
         return self._behaviour()
 
-    def on_wide_values(self, is_judged: bool) -> dict[str, Any] | None:
-        """Its output in short and, if asked, the reference's verdict. None if no input suits."""
+    def on_wide_values(self, is_judged: bool, like: str | None) -> dict[str, Any] | None:
+        """Its output in short and, if asked, the reference's verdict. None if no input suits.
+
+        `like` is the other side's digest of its inputs. A side that holds others, such as a fused
+        weight, would be given other values.
+        """
         read = {name: one for name, one in self._inputs.buffers.items() if self._is_read(name)}
         if not (wide := wide_values.widened(read)):
+            return None
+        inputs = digest_of(repr(sorted(one.digest() for one in read.values())).encode())
+        if like not in (None, inputs):
             return None
         try:
             self._reset()
@@ -125,7 +133,8 @@ class Checker:
             expected = self._reference() if is_judged else None
             output = self._call(values)
             fault = self._judged(output, expected, WIDE_SLACK).fault if is_judged else None
-            return {**wide_values.summary_of(dict(self._record(output))), "fault": fault}
+            summary = wide_values.summary_of(dict(self._record(output)))
+            return {**summary, "fault": fault, "inputs": inputs}
         finally:
             self.put_back()
 

@@ -169,6 +169,13 @@ right("positive", lambda x, _: (lambda x=abs(x): library.relu(x), None))
 right("sigmoid", lambda x, _: (lambda x=1 / (1 + np.exp(x)): library.relu(x), None))
 right("mask", lambda x, _: (lambda m=1.0 * (x > 0): library.masked(x, m), None))
 right("triangle", lambda x, _: (lambda x=np.tril(x[:32]): library.doubled_lower(x), None))
+@case("folded_weight")
+def folded_weight():
+    x, w = normal(8), normal(64)
+    folded = 3 * w
+    run = (lambda: x @ folded.T) if library.HEAD else lambda: 3 * (x @ w.T)
+    return Workload(run, lambda: 3 * (x @ w.T))
+
 right("view", lambda x, _: (lambda: x[:], lambda: x))
 right("always_one_buffer", lambda x, _: (lambda: library.one_buffer(x), lambda: 2 * x))
 right("with_constant", lambda x, _: (lambda: library.with_constant(x), None))
@@ -212,7 +219,7 @@ MISTAKES = {
 RIGHT = {
     **dict.fromkeys(["after_poison", "in_place", "in_place_once", "derived"], "reference"),
     **dict.fromkeys(["joined_thread", "cached_weight", "with_reset"], "reference"),
-    **dict.fromkeys(["view", "always_one_buffer", "mended_relu"], "reference"),
+    **dict.fromkeys(["view", "always_one_buffer", "mended_relu", "folded_weight"], "reference"),
     **dict.fromkeys(
         ["always_dies", "logarithm", "positive", "sigmoid", "mask", "triangle"], "base"
     ),
