@@ -1,6 +1,6 @@
 """The short launch path, written out as Python with no loops.
 
-Loops over the arguments, results and launches would be a fifth of a small call's time.
+Loops over the arguments, results and launches would show in a small call's time.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -145,7 +145,7 @@ class _Writer:
     def result(self, value: Any) -> str:
         if isinstance(value, tuple):
             members = f"({''.join(f'{self.result(one)}, ' for one in value)})"
-            # A named tuple's own constructor is twice as slow.
+            # A named tuple's own constructor is slower.
             return members if type(value) is tuple else f"new({self.text(type(value))}, {members})"
         if value is None:
             return "None"

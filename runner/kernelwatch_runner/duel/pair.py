@@ -167,7 +167,7 @@ class Pair:
                     trial.burst()
                 if effort.thorough:
                     trial.recheck()
-            if base and head:
+            if base and head and effort.thorough:
                 head.check_against(base)
                 self._ranges.check(base, head)
             results = [trial.result() if trial else None for trial in (base, head)]

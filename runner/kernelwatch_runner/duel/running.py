@@ -1,13 +1,12 @@
 """A duel from start to verdict: two pairs of processes for everything, then more for suspects."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from random import Random
-
-import psutil
 
 from kernelwatch.policy import Policy
 from kernelwatch.progress import Progress, silent
@@ -25,6 +24,8 @@ DEFAULT_BUDGET_SECONDS = 90.0
 CORES_FOR_THREE_PAIRS = 12
 
 DeviceLock = Callable[[], AbstractContextManager[object]]
+_Spares = list[tuple[Pair, ExitStack]]
+"""Pairs that have started already, each with what ends it."""
 
 
 @dataclass(frozen=True)
@@ -85,27 +86,28 @@ class _Session:
         """Importing torch is much of a short duel, so a GPU's later pairs do it at the start."""
         if gpu_index(self._duels.bench.device or default_device()) is None:
             return 0
-        return 2 if len(psutil.Process().cpu_affinity()) >= CORES_FOR_THREE_PAIRS else 1
+        return 2 if len(os.sched_getaffinity(0)) >= CORES_FOR_THREE_PAIRS else 1
 
-    def _settle(
-        self,
-        measured: Measurements,
-        watch: Watch,
-        budget: float,
-        spares: list[tuple[Pair, ExitStack]],
-    ) -> None:
-        """Each spare comes with what ends it."""
+    def _settle(self, measured: Measurements, watch: Watch, budget: float, spares: _Spares) -> None:
         deadline = time.monotonic() + budget
         while pending := measured.unsettled():
             if time.monotonic() >= deadline and not any(map(measured.looks_unchanged, pending)):
                 measured.warn_of_budget(budget, pending)
                 return
-            pair, stack = spares.pop(0) if spares else (None, ExitStack())
-            watch.own_workers = 2 + 2 * len(spares)
-            with stack:
-                self._pairs += pair is not None
-                pair = pair or self._pair(stack.enter_context(self._workers()))
+            with self._next_pair(spares) as pair:
+                watch.own_workers = 2 + 2 * len(spares)
                 self._measure(pair, pending, measured, watch, deadline)
+
+    @contextmanager
+    def _next_pair(self, spares: _Spares) -> Iterator[Pair]:
+        if spares:
+            pair, ending = spares.pop(0)
+            self._pairs += 1
+            with ending:
+                yield pair
+        else:
+            with self._workers() as workers:
+                yield self._pair(workers)
 
     def _workers(self) -> AbstractContextManager[tuple[Worker, Worker]]:
         bench = replace(self._duels.bench, pulse=self._tick)

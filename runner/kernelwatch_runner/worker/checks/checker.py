@@ -127,10 +127,12 @@ class Checker:
         inputs = digest_of(repr(sorted(one.digest() for one in read.values())).encode())
         if like not in (None, inputs):
             return None
+        values, expected = {**self._inputs.first, **wide}, None
         try:
             self._reset()
-            self._prepare(values := {**self._inputs.first, **wide})
-            expected = self._reference() if is_judged else None
+            if is_judged:
+                self._prepare(values)
+                expected = self._reference()
             output = self._call(values)
             fault = self._judged(output, expected, WIDE_SLACK).fault if is_judged else None
             summary = wide_values.summary_of(dict(self._record(output)))

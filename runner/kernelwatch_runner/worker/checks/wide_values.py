@@ -28,13 +28,15 @@ def widened(inputs: Mapping[str, Buffer]) -> dict[str, Any]:
 
 def _stretched(buffer: Buffer) -> Any:
     """None for masks, probabilities and others whose values were made to lie in a range."""
-    values = buffer.copy()
-    low, high, some = float(values.min()), float(values.max()), _sample(buffer)
+    flat = _flat(buffer)
+    low, high, some = float(flat.min()), float(flat.max()), _sample(flat)
     if not -LARGEST < low < high < LARGEST or all(one.is_integer() for one in some):
         return None
-    if not low < 0 < high:
-        if not _is_from_rand(some):
-            return None
+    has_both_signs = low < 0 < high
+    if not (has_both_signs or _is_from_rand(some)):
+        return None
+    values = buffer.copy()
+    if not has_both_signs:
         values -= 0.5
         low, high = low - 0.5, high - 0.5
     values /= max(-low, high)
@@ -55,7 +57,7 @@ def summary_of(output: Any) -> dict[str, Any]:
         flat = _flat(buffer)
         if not (math.isfinite(flat.min()) and math.isfinite(flat.max())):
             return {"is_finite": False, "samples": []}
-        samples.append(_sample(buffer))
+        samples.append(_sample(flat))
     return {"is_finite": True, "samples": samples}
 
 
@@ -66,8 +68,7 @@ def _flat(buffer: Buffer) -> Any:
     return flat.half() if flat.element_size() == 1 else flat
 
 
-def _sample(buffer: Buffer) -> list[float]:
-    flat = _flat(buffer)
+def _sample(flat: Any) -> list[float]:
     step = len(flat) // SAMPLED_VALUES | 1  # Odd, or it might keep to one column.
     return list(flat[::step].tolist())
 
