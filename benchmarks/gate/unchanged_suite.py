@@ -1,6 +1,7 @@
 """Right code of the kinds that a strict check could take for a mistake, in 51 sizes each."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import library  # type: ignore[import-not-found]
@@ -11,7 +12,12 @@ from torch import Tensor
 from kernelwatch.suite import Workload, backward, case
 
 _sized = [{"rows": 2048 + 128 * step + step % 3} for step in range(51)]
-_compiled = torch.compile(lambda x: F.gelu(x) * 2, dynamic=True)
+
+
+@cache
+def _compiled() -> Callable[[Tensor], Tensor]:
+    """On first use, since the compiler's import would triple the start of every worker."""
+    return torch.compile(lambda x: F.gelu(x) * 2, dynamic=True)
 
 
 def _normal(rows: int, columns: int = 2048) -> Tensor:
@@ -53,7 +59,8 @@ def joined_stream(x: Tensor) -> tuple[Any, Any]:
 
 @_declare
 def compiled(x: Tensor) -> tuple[Any, Any]:
-    return lambda: _compiled(x), lambda: F.gelu(x.float()) * 2
+    function = _compiled()
+    return lambda: function(x), lambda: F.gelu(x.float()) * 2
 
 
 @_declare

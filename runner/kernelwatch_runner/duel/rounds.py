@@ -34,8 +34,8 @@ class Patience:
 
 
 ON_CPU = Patience(8, 64, 1.5, 0.05)
-ON_GPU = Patience(4, 32, 0.75, 0.1)
-"""0.2% at the default threshold, which is what a pair of processes is off by in any case."""
+ON_GPU = Patience(4, 32, 0.75, 0.07)
+"""At the default threshold two pairs then reach 0.1%, and their processes are off by more."""
 FOR_CALL_TIME = Patience(2, 12, 0.2, 0.15)
 
 

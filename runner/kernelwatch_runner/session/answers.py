@@ -66,6 +66,7 @@ class Timing(Record):
     call_method: Name | None
     calls: Count
     mode: Mode
+    capture_failed: bool
     output_bytes: Count
     picks: dict[Name, Name]
     """What the process's autotuners have chosen; see `worker.autotuning`."""

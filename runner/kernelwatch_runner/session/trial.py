@@ -116,6 +116,10 @@ class Trial:
         return self._timing.picks if self._timing else {}
 
     @property
+    def capture_failed(self) -> bool:
+        return self._timing is not None and self._timing.capture_failed
+
+    @property
     def has_call_time(self) -> bool:
         return self.ok and self._timing is not None and self._timing.call_method is not None
 

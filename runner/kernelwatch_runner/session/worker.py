@@ -49,6 +49,8 @@ class Worker:
         self._spares: list[WorkerProcess] = []
         self._restarts = 0
         self._own_faults: set[str] = set()
+        self._uncapturable: set[tuple[str, str | None]] = set()
+        """Cases and providers. A failed capture costs a process, so their other sizes try none."""
         self.scripts = Scripts(side, partial(self._spawn, for_a_script=True), self._greet)
 
     def __enter__(self) -> Self:
@@ -118,6 +120,8 @@ class Worker:
 
         `like` is the other side's. `explain` adds evidence, and `thorough` prepares for `recheck`.
         """
+        kind = entry.case, entry.provider
+        mode = max(mode, Mode.QUEUE) if kind in self._uncapturable else mode
         request = {
             "trial": next(self._trial_numbers),
             "entry": self._places.get(entry.identity),
@@ -130,9 +134,12 @@ class Worker:
             "overrides": self.side.overrides.get(entry.identity, []),
         }
         seconds = self.side.policy.timeout.total_seconds()
-        return Trial(
+        trial = Trial(
             entry, self.device, partial(self._process_for, entry), request, seconds, self._refuse
         )
+        if trial.capture_failed:
+            self._uncapturable.add(kind)
+        return trial
 
     def restart(self) -> None:
         """The next result gets a fresh process."""

@@ -95,8 +95,9 @@ class Gpu:
 
     def give_back_memory(self, all_of_it: bool = False) -> None:
         """The other side of a duel needs the card's memory too."""
-        if all_of_it or torch.cuda.memory_reserved() > SHARE_KEPT * self.memory_bytes:
-            gc.collect()
+        if holds_much := torch.cuda.memory_reserved() > SHARE_KEPT * self.memory_bytes:
+            gc.collect()  # It takes a tenth of a second once `torch.compile` is imported.
+        if all_of_it or holds_much:
             torch.cuda.empty_cache()
 
     def synchronize(self) -> None:

@@ -125,6 +125,17 @@ def _graph_leaves(name: str, tensor: Any) -> Members:
         nodes.extend(following for following, _ in node.next_functions)
 
 
+def runs_backward(call: Callable[[], object], inputs: Iterable[Buffer]) -> bool:
+    """Whether the call goes back through a graph that was built before it."""
+    reached: list[object] = []
+    nodes = filter(None, (getattr(one.value, "grad_fn", None) for one in inputs))
+    if hooks := [node.register_prehook(reached.append) for node in nodes]:
+        call()
+    for hook in hooks:
+        hook.remove()
+    return bool(reached)
+
+
 class Inputs:
     """Buffers with a copy of their first values, and of their gradients."""
 

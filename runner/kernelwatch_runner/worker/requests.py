@@ -120,6 +120,7 @@ class Requests:
             "call_method": timer.call_method,
             "calls": timer.calls,
             "mode": timer.mode,
+            "capture_failed": timer.capture_failed,
             "picks": self._picks.made(),
             "output_bytes": opened.checker.output_bytes,
         }

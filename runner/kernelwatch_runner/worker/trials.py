@@ -101,7 +101,7 @@ class Trial:
         """Whether it leaves the process unfit for the next case."""
         self.checker.put_back()
         hazards = self.checker.hazards.keys() & {"leak", "overrun"}
-        in_doubt = self._failed or self.timer.is_in_doubt or self.checker.threads.spoil_others
+        in_doubt = self._failed or self.timer.capture_failed or self.checker.threads.spoil_others
         return bool(hazards) or in_doubt
 
 

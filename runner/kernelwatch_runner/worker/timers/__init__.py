@@ -56,8 +56,8 @@ class Timer(Protocol):
     """What it measured on the way, such as memory."""
     evidence: dict[str, Any]
     hazards: dict[str, str]
-    is_in_doubt: bool
-    """Whether it may have left the process unfit for the next case."""
+    capture_failed: bool
+    """That may leave the process unfit for the next case."""
 
     def use(self, mode: Mode) -> None:
         """Go over to a later mode."""

@@ -18,7 +18,7 @@ from kernelwatch_runner.worker.checks.checker import Checker
 from kernelwatch_runner.worker.cpu import host_name
 from kernelwatch_runner.worker.gate import Sample
 from kernelwatch_runner.worker.gpu import Gpu
-from kernelwatch_runner.worker.inputs import Relocation
+from kernelwatch_runner.worker.inputs import Relocation, runs_backward
 from kernelwatch_runner.worker.timers import Mode, metric, no_collection
 from kernelwatch_runner.worker.timers.plan import Plan, nominal_ms, plan_for, pool_budget
 from kernelwatch_runner.worker.timers.pool import BufferSet, Pool
@@ -77,7 +77,7 @@ class BurstTimer:
         self.caution: str | None = None
         self.evidence: dict[str, Any] = {}
         self.hazards: dict[str, str] = {}
-        self.is_in_doubt = False
+        self.capture_failed = False
         self._is_ready = False
         self._pool = Pool(first)
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -100,8 +100,7 @@ class BurstTimer:
         self.metrics["host_time"] = metric("ms", self._host_ms, "launch/1")
         self.calls = plan.calls
         self._hold_ms *= self.calls
-        is_capturable = build is not None and self.mode is Mode.QUEUE and self.caution is None
-        if mode is Mode.GRAPH and is_capturable and plan.calls >= GRAPH_FROM_CALLS:
+        if mode is Mode.GRAPH and build is not None and self._suits_a_graph():
             self._capture()
         self._times(1)  # At the final size, so that the hold fits it.
         self._is_ready = True
@@ -158,13 +157,24 @@ class BurstTimer:
         torch.cuda.synchronize()
         return is_busy
 
+    def _suits_a_graph(self) -> bool:
+        """Autograd goes back on the stream that it went forward on, which would end a capture."""
+        if self.mode is not Mode.QUEUE or self.caution or self.calls < GRAPH_FROM_CALLS:
+            return False
+
+        def call() -> None:
+            self._pool.sets[0].reset()
+            self._pool.sets[0].call()
+
+        return not runs_backward(call, self._checker.inputs)
+
     def _capture(self) -> None:
         """A graph leaves smaller and steadier gaps between tiny kernels than a queue does."""
         (queued,) = self._take(1)
         try:
             graph = self._pool.capture(self._gpu.side_stream, self.calls)
         except Exception:
-            self.is_in_doubt = True
+            self.capture_failed = True
             self._gpu.mend_failed_capture()
             return
         self._pool.reset(self.calls)

@@ -29,7 +29,7 @@ class WallTimer:
     method = "wall/1"
     call_method: str | None = None
     caution: str | None = None
-    is_in_doubt = False
+    capture_failed = False
 
     def __init__(
         self, workload: Workload, threads: Threads, calls: int | None, mode: Mode, explain: bool

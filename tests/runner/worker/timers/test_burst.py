@@ -76,3 +76,28 @@ def test_a_call_that_waits_for_the_device_is_noticed(results):
 def test_a_rate_above_the_peak_is_refused(results):
     assert results["overstated"].status is Status.WRONG
     assert "times the device's peak" in results["overstated"].message
+
+
+UNCAPTURABLE = """
+import os, torch
+from kernelwatch.suite import backward
+
+@case("short", params=[{"n": n} for n in (1024, 2048, 4096)], providers=[PROVIDER])
+def short(provider, device, n):
+    x = torch.randn(n, device=device, requires_grad=provider == "backward")
+
+    def asks_its_stream():
+        torch.cuda.current_stream().query()
+        return 2 * x
+
+    run = backward(x.sin(), x) if provider == "backward" else asks_its_stream
+    return Workload(run=run, details={"process": os.getpid()})
+"""
+
+
+@pytest.mark.parametrize(("provider", "processes"), [("backward", 1), ("asks", 2)])
+def test_a_call_that_cannot_be_captured_costs_one_worker_at_most(tmp_path, provider, processes):
+    side = side_of(tmp_path, UNCAPTURABLE.replace("PROVIDER", repr(provider)))
+    results = measured(side, "cuda").values()
+    assert [one.status for one in results] == 3 * [Status.OK]
+    assert len({one.evidence.details["process"] for one in results}) == processes
