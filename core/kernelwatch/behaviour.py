@@ -20,6 +20,7 @@ DIFFERS = "differs"
 """The hazard of a head whose output is not base's."""
 NARROWER = "narrower"
 """That of a head which fails on input values that base copes with."""
+_OF_A_DUEL = {DIFFERS, NARROWER}
 
 _Names = Annotated[list[Name], Field(max_length=limits.MAX_ENTRIES)]
 _Texts = Annotated[dict[Name, Text], Field(max_length=limits.MAX_ENTRIES)]
@@ -50,6 +51,8 @@ class Behaviour(Record):
     """Python's version, and hashes of `reference`, `error` and the functions that they call."""
     digest: Name | None = None
     """Of an output that involves no rounding, and was the same on every call."""
+    fingerprint: Name | None = None
+    """Of any output's bits. Two that are not equal may differ by rounding alone."""
 
     @property
     def cautions(self) -> list[str]:
@@ -97,6 +100,19 @@ def behaviour_changes(base: Behaviour | None, head: Behaviour | None) -> dict[st
         limit = max(STRAY_ERROR, STRAY_GROWTH * base.worst_error)
         changes |= {"stray": head.worst_place} if head.worst_error > limit else {}
     return dict(sorted(changes.items(), key=lambda change: change[0] == DIFFERS))
+
+
+def is_mended(good: Behaviour, broken: Behaviour, later: Behaviour) -> bool:
+    """Whether a later run has none of the faults that a duel found between the first two.
+
+    That an output is not base's takes a duel to see. Only the old bits show that it is again.
+    """
+    if _OF_A_DUEL & set(broken.hazards or ()):
+        if not good.fingerprint == later.fingerprint != broken.fingerprint:
+            return False
+    elif not behaviour_changes(good, broken):
+        return False
+    return behaviour_changes(good, later).keys() <= _OF_A_DUEL
 
 
 def _output_change(before: dict[str, str], after: dict[str, str]) -> str | None:

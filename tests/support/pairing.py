@@ -45,6 +45,8 @@ class PairedProject(History):
         self.shas = [self.origin.git("rev-parse", "HEAD")]
         self.times = {self.shas[0]: {"gemm": 1.0, "cast": 1.0}}
         self.extra_rows = {}
+        self.behaviours = {}
+        """By commit, what "cast" does from there on."""
         self.queue = Queue.tracking(service, self.origin, model=MODEL)
         self.queue.ask(name="usual", paused="not yet")
         drain(service)
@@ -96,6 +98,9 @@ class PairedProject(History):
                 with self.service.database.write() as session:
                     take_pairing(session, lock_attempt(session, taken.lease).job, found)
             results = [result_json(c, ms * scale) for c, ms in self.times[spec.side.sha].items()]
+            so_far = self.shas[: self.shas.index(spec.side.sha) + 1]
+            known = [self.behaviours[sha] for sha in so_far if sha in self.behaviours]
+            results[1]["behaviour"] = known[-1] if known else {"inputs": ["a"], "fingerprint": "0"}
             fields = {
                 "id": str(run_id),
                 "commit": {"sha": spec.side.sha, "branch": "main"},

@@ -156,7 +156,9 @@ class Trial:
     def recheck(self) -> None:
         """After the timing, if it was opened as `thorough`."""
         if (answer := self._measure(Rechecked, "recheck")) is not None:
-            self._fields["behaviour"], self._digest = answer.behaviour, answer.digest
+            self._digest = answer.digest
+            known = {"fingerprint": answer.digest}
+            self._fields["behaviour"] = answer.behaviour.model_copy(update=known)
 
     def check_against(self, base: "Trial") -> None:
         """Compare the outputs of two trials that have been rechecked. They seldom need to move."""

@@ -1,7 +1,7 @@
 """A step that was found in a window, its impact, and the row that stores it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from kernelwatch.comparison.model import Row, Verdict
@@ -9,7 +9,7 @@ from kernelwatch.reports import wording
 from kernelwatch_server.db.tables.detection import StepRow
 from kernelwatch_server.detection.window import Window
 
-DETECTOR_VERSION = 3
+DETECTOR_VERSION = 4
 """Raise it when the same runs would give other steps. Every platform is then judged again."""
 
 # Arbitrary. They rank a broken result with a tenfold slowdown, and cap one row there.
@@ -36,6 +36,14 @@ class Finding:
     latest: int
     lasting: bool
     noise: float = 0.0
+
+    def spans(self, index: int) -> bool:
+        """Whether that run may be its first."""
+        return self.earliest < index <= self.latest
+
+    def as_same(self) -> "Finding":
+        """It keeps its ratio and still gates, so that drift counts a gain against its loss."""
+        return replace(self, row=self.row.model_copy(update={"verdict": Verdict.SAME}))
 
 
 def step_row(window: Window, finding: Finding) -> StepRow:

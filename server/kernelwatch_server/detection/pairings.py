@@ -65,7 +65,7 @@ class PairedSteps:
         steps = [*kept, *(step for steps in found.values() for step in steps)]
         return sorted(steps, key=lambda one: one.after)
 
-    def presence(self, seen: list[Finding]) -> list[Finding]:
+    def unseen(self, seen: list[Finding]) -> list[Finding]:
         """Only a duel sees a result that passes its check, yet behaves otherwise than it did."""
         known = defaultdict(list)
         for one in seen if self._duels else ():
@@ -87,7 +87,7 @@ class PairedSteps:
                             duel,
                         )
                     )
-        return [*seen, *added]
+        return added
 
     def _watched_for(self, row: Row, index: int) -> Watched | None:
         for track in self._window.tracks.get(self._policy.current_key(row).identity, []):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, select, update
@@ -15,6 +14,7 @@ from kernelwatch_server.db.tables.detection import FailedExpectationRow, Platfor
 from kernelwatch_server.db.tables.history import PlatformRow, ProjectRow, RunRow
 from kernelwatch_server.detection import latest
 from kernelwatch_server.detection.baselines import last_baseline_run
+from kernelwatch_server.detection.behaviours import follow_faults
 from kernelwatch_server.detection.blocks import Block, Listing, list_runs, plan_blocks, up_to
 from kernelwatch_server.detection.drift import POINTS_A_SIDE, DriftCheck
 from kernelwatch_server.detection.duelled_drift import DuelledDrift, drift_duels, duelled_drift
@@ -145,7 +145,8 @@ def _judge(
     window = reading.window
     paired = PairedSteps(session, window, reading.watched, policy)
     levels = excuse_reverts(paired.levels(level_findings(window, reading.watched, can_duel)))
-    findings = chain(levels, paired.presence(list(presence_findings(window))))
+    seen = list(presence_findings(window))
+    findings = [*follow_faults(session, window, policy, paired.unseen(seen), levels), *seen]
     steps = (step_row(window, one) for one in findings if one.after in block.own)
     return Judged(block, excuse_inexact(session, steps, policy))
 

@@ -1,7 +1,7 @@
 """Undoing a slowdown also undoes the gains that came with it, and that is no new slowdown."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kernelwatch.comparison.model import Verdict
 from kernelwatch.comparison.verdicts import limit_of
@@ -41,7 +41,7 @@ def excuse_reverts(findings: Sequence[Finding]) -> list[Finding]:
         if _weight(filter(trip.goes_with, mended)) > _weight(filter(trip.goes_with, lost))
     }
     excused = {(trip.back.subject, trip.back.after) for trip in lost if trip.place in reverted}
-    return [_excused(one) if (one.subject, one.after) in excused else one for one in findings]
+    return [one.as_same() if (one.subject, one.after) in excused else one for one in findings]
 
 
 def _round_trips(findings: Sequence[Finding]) -> Iterator[_Trip]:
@@ -71,8 +71,3 @@ def _weight(trips: Iterable[_Trip]) -> tuple[int, float]:
     """The number of results decides, and then the size of their steps."""
     sizes = sorted(abs(row_impact(trip.out.row)) for trip in trips)
     return len(sizes), sum(sizes)
-
-
-def _excused(finding: Finding) -> Finding:
-    # It keeps its ratio and still gates, so that drift counts it against the gain.
-    return replace(finding, row=finding.row.model_copy(update={"verdict": Verdict.SAME}))

@@ -45,9 +45,7 @@ def describe(context: Context, incident: IncidentRow) -> None:
     # With nothing left against it, it is known by what it was suspected of.
     worse = worse or [change.row for change in incident.changes if is_worse(change)]
     shown = (shown_row(change) for change in incident.changes if not is_worse(change))
-    broken = {row.identity for row in worse if row.verdict is Verdict.BROKEN}
-    faster = (row for row in shown if row.verdict is Verdict.FASTER)
-    improved = [row for row in faster if not row.control and row.identity not in broken]
+    improved = [row for row in shown if row.verdict is Verdict.FASTER and not row.control]
     incident.title = title(sorted(worse, key=rank), improved, _when(incident))
 
 

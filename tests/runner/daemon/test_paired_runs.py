@@ -33,17 +33,20 @@ def push(project, jobs, files):
     return sha
 
 
-def test_another_output_is_confirmed_by_the_commits_own_job(service, http, tmp_path):
+def test_another_output_is_confirmed_by_its_own_job_and_fixed_by_a_revert(service, http, tmp_path):
     project, jobs = tracked(service, tmp_path)
     sha = push(project, jobs, {"kernel.py": "def work():\n    return 41.0\n"})
     work_until_idle(http, tmp_path, explain=0)
     (incident,) = wait_for(lambda: History(service).incidents("confirmed"))
     assert (incident.commit, incident.cause) == (sha, "code")
-    assert [change.verdict for change in incident.changes if change.verdict.is_worse] == ["broken"]
-    assert "improved" not in incident.title
+    assert [change.verdict for change in incident.changes] == ["broken"]
     assert [(job.kind, job.state) for job in jobs.jobs()] == [("run", "done")] * 2
     runs = http.get("/api/v1/projects/toy/runs").json()["items"]
     assert [(run["in_history"], run["broken_count"]) for run in runs] == [(True, 0)] * 2
+    push(project, jobs, {"kernel.py": project.git("show", f"{sha}~1:kernel.py") + "\n"})
+    work_until_idle(http, tmp_path, explain=0)
+    wait_for(lambda: History(service).incidents("fixed"))
+    assert [one.id for one in History(service).incidents()] == [incident.id]
 
 
 def test_a_commit_is_measured_alone_if_the_earlier_one_no_longer_builds(service, http, tmp_path):
