@@ -4,6 +4,7 @@ None of it is wrong in itself: a kernel may work in place, or cache a weight. Wh
 is a head that starts to do it.
 """
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -102,17 +103,20 @@ def behaviour_changes(base: Behaviour | None, head: Behaviour | None) -> dict[st
     return dict(sorted(changes.items(), key=lambda change: change[0] == DIFFERS))
 
 
-def is_mended(good: Behaviour, broken: Behaviour, later: Behaviour) -> bool:
-    """Whether a later run has none of the faults that a duel found between the first two.
+def is_mended(good: Behaviour, broken: Sequence[Behaviour], later: Behaviour) -> bool:
+    """Whether a later run has none of the faults that duels have found since a good one.
 
-    That an output is not base's takes a duel to see. Only the old bits show that it is again.
+    Only a duel sees that an output differs or is narrower. Such a fault is known to be gone only
+    if it changed the output's bits, and the old ones are back.
     """
-    if _OF_A_DUEL & set(broken.hazards or ()):
-        if not good.fingerprint == later.fingerprint != broken.fingerprint:
-            return False
-    elif not behaviour_changes(good, broken):
+    kinds = [_OF_A_DUEL & set(one.hazards or ()) for one in broken]
+    has_old_bits = [one.fingerprint == good.fingerprint for one in broken]
+    if any(kinds) and not (good.fingerprint and later.fingerprint == good.fingerprint):
         return False
-    return behaviour_changes(good, later).keys() <= _OF_A_DUEL
+    if any(old and NARROWER in kind for kind, old in zip(kinds, has_old_bits, strict=True)):
+        return False
+    shows = not has_old_bits[0] if kinds[0] else bool(behaviour_changes(good, broken[0]))
+    return shows and behaviour_changes(good, later).keys() <= _OF_A_DUEL
 
 
 def _output_change(before: dict[str, str], after: dict[str, str]) -> str | None:

@@ -86,8 +86,10 @@ def _end_of(
         return None
 
     def is_back(index: int) -> bool:
-        good, bad, later = (behaviours(at).get(name) for at in (earlier[-1], start.after, index))
-        return bool(good and bad and later and is_mended(good, bad, later))
+        since = [one.after for one in breaks if start.after <= one.after <= index]
+        found = [behaviours(at).get(name) for at in (earlier[-1], *since, index)]
+        known = [one for one in found if one is not None]
+        return known == found and is_mended(known[0], known[1:-1], known[-1])
 
     edges = [start.after + 1, *(one.after for one in breaks if one.after > start.after)]
     for first, stop in pairwise([*edges, len(window.runs)]):

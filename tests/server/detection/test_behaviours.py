@@ -67,6 +67,14 @@ def test_a_third_behaviour_mends_nothing(paired, later):
     assert told(paired) == [(sha, "confirmed", "broken") for sha in shas]
 
 
+@pytest.mark.parametrize(
+    "other", [differing("1"), GOOD | {"hazards": {"narrower": "it overflows"}}]
+)
+def test_a_commit_that_mends_one_fault_and_makes_another_is_told(paired, other):
+    shas = [commit(paired, one, broken=True) for one in (OVERWRITES, other)]
+    assert told(paired) == [(sha, "confirmed", "broken") for sha in shas]
+
+
 def test_a_fault_that_its_runs_do_not_show_is_never_taken_for_mended(paired):
     culprit = commit(paired, GOOD | {"hazards": {"narrower": "it overflows"}}, broken=True)
     assert told(paired) == [(culprit, "confirmed", "broken")]
