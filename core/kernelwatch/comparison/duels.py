@@ -29,7 +29,14 @@ from kernelwatch.comparison.verdicts import (
 from kernelwatch.identity import ResultKey
 from kernelwatch.policy import Policy
 from kernelwatch.results import Result, Status
-from kernelwatch.statistics.ratios import Bias, Level, learned_bias, level_of, paired_ratio
+from kernelwatch.statistics.ratios import (
+    Bias,
+    Level,
+    burst_log,
+    learned_bias,
+    level_of,
+    paired_ratio,
+)
 
 GPU_BIAS = Bias(usual=0.0021, worst=0.004, unmeasured=0.035)
 """The least that is assumed. An H100 process is off by 0.15%, and so a pair by 0.21%."""
@@ -54,6 +61,14 @@ class Round:
 
     base: Sequence[float]
     head: Sequence[float]
+
+    @property
+    def has_ratio(self) -> bool:
+        return min(median(self.base), median(self.head)) > 0
+
+    @property
+    def log_ratio(self) -> float:
+        return burst_log(self.head) - burst_log(self.base)
 
 
 @dataclass(frozen=True)
@@ -158,8 +173,8 @@ class _Readings:
     @cached_property
     def levels(self) -> list[Level]:
         """Empty for what has no noise, or no ratio."""
-        times = (median(side) for rounds in self.pairs for r in rounds for side in (r.base, r.head))
-        if self.metric in EXACT_METRICS or min(times) <= 0:
+        have_ratios = all(one.has_ratio for rounds in self.pairs for one in rounds)
+        if self.metric in EXACT_METRICS or not have_ratios:
             return []
         return list(map(_log_ratio, self.pairs))
 
@@ -261,7 +276,7 @@ def _rounds(metric: str, match: Match, pair: ProcessPair) -> list[Round]:
 
 def _log_ratio(rounds: Sequence[Round]) -> Level:
     if len(rounds) > 1:
-        return level_of([math.log(median(r.head)) - math.log(median(r.base)) for r in rounds])
+        return level_of([one.log_ratio for one in rounds])
     base, head = (
         level_of([math.log(sample) for sample in side if sample > 0])
         for side in (rounds[0].base, rounds[0].head)

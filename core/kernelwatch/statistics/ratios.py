@@ -24,6 +24,8 @@ MEDIAN_INEFFICIENCY = math.sqrt(math.pi / 2)
 """The standard error of a median over that of a mean, for normal samples."""
 FEWEST_FOR_MAD = 5
 """Below this, the median absolute deviation is too often near zero."""
+NEAR_SHARE = 0.02
+"""Where a buffer lies moves its time by up to this much. A sample that is further off stalled."""
 OUTLIER_SIGMAS = 4.0
 FEWEST_KEPT = 3
 """Two pairs against one may themselves be the outliers."""
@@ -79,6 +81,13 @@ def level_of(logs: Sequence[float]) -> Level:
         return Level(centre)
     sigma = stdev(logs) if count < FEWEST_FOR_MAD else mad_sigma(logs)
     return Level(centre, MEDIAN_INEFFICIENCY * sigma / math.sqrt(count), count - 1)
+
+
+def burst_log(samples: Sequence[float]) -> float:
+    """The log of a burst's mean, without its stalls. Each sample may be of other buffers."""
+    centre = median(samples)
+    near = [one for one in samples if abs(one - centre) <= NEAR_SHARE * centre]
+    return math.log(fmean(near or [centre]))
 
 
 def learned_bias(results: Sequence[Sequence[Level]], least: Bias) -> Bias:

@@ -4,12 +4,10 @@ A card's clock drifts with its power and heat. Bursts taken back to back see the
 random, balanced order cancels what one leaves behind for the next.
 """
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
-from statistics import median
 
 from kernelwatch.comparison.duels import Round
 from kernelwatch.statistics.ratios import level_of
@@ -57,8 +55,7 @@ def alternate(
 
 
 def is_precise(rounds: Sequence[Round], error: float) -> bool:
-    times = [(median(one.base), median(one.head)) for one in rounds]
-    if min(map(min, times)) <= 0:
+    if not all(one.has_ratio for one in rounds):
         return True
-    ratio = level_of([math.log(head / base) for base, head in times])
+    ratio = level_of([one.log_ratio for one in rounds])
     return ratio.error <= max(error, PRECISION_IN_CHANGES * abs(ratio.log))

@@ -1,12 +1,22 @@
 import math
 import random
 
+import pytest
 from scipy.stats import false_discovery_control
 
 from kernelwatch.statistics.discoveries import discovery_cutoff
-from kernelwatch.statistics.ratios import Bias, Level, level_of, paired_ratio
+from kernelwatch.statistics.ratios import Bias, Level, burst_log, level_of, paired_ratio
 
 BIAS = Bias(usual=0.002, worst=0.004)
+
+
+@pytest.mark.parametrize(
+    ("samples", "time"),
+    [([100, 100, 101.5], 100.5), ([100, 101, 900, 102, 101], 101), ([100, 300], 200), ([7], 7)],
+    ids=["buffers differ", "one stall", "every other call is slow", "one sample"],
+)
+def test_a_burst_s_time_is_the_mean_of_its_usual_samples(samples, time):
+    assert math.exp(burst_log(samples)) == pytest.approx(time)
 
 
 def test_the_interval_covers_the_truth_about_as_often_as_it_claims():
