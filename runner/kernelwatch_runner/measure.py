@@ -25,11 +25,13 @@ from kernelwatch_runner.telemetry.discovery import is_cpu
 
 FEWEST_ROUNDS = 5
 MOST_ROUNDS = 20
-CALL_ROUNDS = 3
+FEWEST_CALL_ROUNDS = 3
 MOST_CPU_ROUNDS = 100
 """Its bursts are short, and together they should span the swings of a core's speed."""
 PRECISE_ENOUGH = 0.001
 """The standard error at which more rounds stop helping: a process's own bias is about that."""
+CALLS_PRECISE_ENOUGH = 0.02
+"""The same for `call_time`."""
 SECONDS_FOR_A_RESULT = 0.5
 
 
@@ -139,17 +141,29 @@ def alternate(trials: list[Trial], watch: Watch, most_rounds: int = MOST_ROUNDS)
         for trial in random.sample(running, len(running)):
             trial.burst()
         watch.observe()
-        if rounds >= FEWEST_ROUNDS and (
-            time.monotonic() > deadline or all(_is_precise(t) for t in running if t.ok)
-        ):
+        taken = [trial.rounds for trial in running if trial.ok]
+        if rounds >= FEWEST_ROUNDS and _are_done(taken, PRECISE_ENOUGH, deadline):
             break
-    for _ in range(CALL_ROUNDS):
-        for trial in random.sample(trials, len(trials)):
-            if trial.has_call_time:
-                trial.call_burst()
+    _alternate_calls(trials)
 
 
-def _is_precise(trial: Trial) -> bool:
-    levels = [statistics.median(samples) for samples in trial.rounds]
+def _alternate_calls(trials: list[Trial]) -> None:
+    """A busy host stalls whole bursts, and three of them could put the wrong provider first."""
+    deadline = time.monotonic() + SECONDS_FOR_A_RESULT * len(trials)
+    for rounds in range(1, MOST_ROUNDS + 1):
+        running = [trial for trial in trials if trial.has_call_time]
+        for trial in random.sample(running, len(running)):
+            trial.call_burst()
+        taken = [trial.call_rounds for trial in running if trial.ok]
+        if rounds >= FEWEST_CALL_ROUNDS and _are_done(taken, CALLS_PRECISE_ENOUGH, deadline):
+            return
+
+
+def _are_done(taken: list[list[list[float]]], precision: float, deadline: float) -> bool:
+    return time.monotonic() > deadline or all(_is_precise(rounds, precision) for rounds in taken)
+
+
+def _is_precise(rounds: list[list[float]], precision: float) -> bool:
+    levels = [statistics.median(samples) for samples in rounds]
     error = statistics.stdev(levels) / math.sqrt(len(levels))
-    return error <= PRECISE_ENOUGH * statistics.median(levels)
+    return error <= precision * statistics.median(levels)
