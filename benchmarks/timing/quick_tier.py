@@ -90,15 +90,15 @@ def measure(peer: Path | None, is_warm: bool, duels: int) -> tuple[Timed, list[T
 def check_beside(duel: Timed, peer: Timed, checks: Checks) -> None:
     ratio = duel.seconds / peer.seconds
     checks.that(ratio <= MOST_OVER_PEER, f"it takes {ratio:.2f} of the peer's {peer.seconds:.0f} s")
-    check_error("its error", duel, peer, checks)
-    check_error("without the controls, it", duel.without_controls, peer.without_controls, checks)
-
-
-def check_error(name: str, duel: Timed, peer: Timed, checks: Checks) -> None:
+    print(f"with the controls, its error is {duel.rms:.2%}, and the peer's {peer.rms:.2%}")
+    # One control runs at one of two speeds for the life of a process, in any version. Whether a
+    # few duels meet both speeds would decide the comparison.
+    duel, peer = duel.without_controls, peer.without_controls
     # Each error is estimated from a few dozen ratios, so equal ones differ by chance.
     limit = math.sqrt(f.ppf(0.95, len(duel.errors), len(peer.errors)))
     checks.that(
-        duel.rms <= limit * peer.rms, f"{name} is {duel.rms:.2%}, and the peer's {peer.rms:.2%}"
+        duel.rms <= limit * peer.rms,
+        f"without them it is {duel.rms:.2%}, and the peer's {peer.rms:.2%}",
     )
 
 
