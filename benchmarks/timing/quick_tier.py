@@ -3,7 +3,8 @@
 python -m benchmarks.timing.quick_tier [--warm] [--beside CHECKOUT] [--duels N] [--out FOLDER]
 
 `--beside` holds the same duel with another checkout of kernelwatch and its own quick tier. This
-one may take 1.3 times as long, and its error between the unchanged sides may not be larger.
+one may take 1.3 times as long. Without the controls, its error between the unchanged sides may not
+be larger.
 """
 
 import argparse

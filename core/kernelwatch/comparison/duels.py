@@ -173,8 +173,8 @@ class _Readings:
     @cached_property
     def levels(self) -> list[Level]:
         """Empty for what has no noise, or no ratio."""
-        have_ratios = all(one.has_ratio for rounds in self.pairs for one in rounds)
-        if self.metric in EXACT_METRICS or not have_ratios:
+        every_round = (one for rounds in self.pairs for one in rounds)
+        if self.metric in EXACT_METRICS or not all(one.has_ratio for one in every_round):
             return []
         return list(map(_log_ratio, self.pairs))
 

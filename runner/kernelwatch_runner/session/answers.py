@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from kernelwatch.behaviour import Behaviour
 from kernelwatch.identity import ResultKey
 from kernelwatch.records import Amount, Count, Name, Record, Text
 from kernelwatch.results import Rule, Status
@@ -80,11 +79,6 @@ class Opened(Record):
 class Burst(Record):
     samples: Annotated[list[Amount], Field(min_length=1)]
     caution: Text | None
-
-
-class Rechecked(Record):
-    behaviour: Behaviour
-    digest: Name | None
 
 
 class Compared(Record):

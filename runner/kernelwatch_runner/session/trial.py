@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 from pydantic import ValidationError
 
 from kernelwatch import limits, metrics
-from kernelwatch.behaviour import DIFFERS
+from kernelwatch.behaviour import DIFFERS, Behaviour
 from kernelwatch.devices import Work
 from kernelwatch.errors import describe_invalid
 from kernelwatch.records import Record, clip
@@ -22,7 +22,6 @@ from kernelwatch_runner.session.answers import (
     Compared,
     Entry,
     Opened,
-    Rechecked,
     Sustained,
     Timing,
     Widened,
@@ -82,7 +81,6 @@ class Trial:
         self._refuse = refuse
         self._fields: dict[str, Any] = {"metrics": {}}
         self._timing: Timing | None = None
-        self._digest: str | None = None
         self._process: Process | None = None
         self._open()
 
@@ -155,17 +153,15 @@ class Trial:
 
     def recheck(self) -> None:
         """After the timing, if it was opened as `thorough`."""
-        if (answer := self._measure(Rechecked, "recheck")) is not None:
-            self._digest = answer.digest
-            known = {"fingerprint": answer.digest}
-            self._fields["behaviour"] = answer.behaviour.model_copy(update=known)
+        if (behaviour := self._measure(Behaviour, "recheck")) is not None:
+            self._fields["behaviour"] = behaviour
 
     def check_against(self, base: "Trial") -> None:
         """Compare the outputs of two trials that have been rechecked. They seldom need to move."""
-        if not (self.ok and base.ok and self._digest and base._digest):
+        if not (self.ok and base.ok and self._fingerprint and base._fingerprint):
             return
         found = Compared(is_comparable=True, fault=None)
-        if self._digest != base._digest and (found := self._compared_with(base)).fault:
+        if self._fingerprint != base._fingerprint and (found := self._compared_with(base)).fault:
             self.add_hazard(DIFFERS, f"it differs from base: {found.fault}")
         if found.is_comparable and self._fields["checked_by"] == "nothing":
             self._fields["checked_by"] = "base"
@@ -226,6 +222,11 @@ class Trial:
             measured = {**times, **measured}
         declared = {**dict(self.entry), "expectations": self.entry.expectations or None}
         return Result.model_validate({**self._fields, **declared, "metrics": measured})
+
+    @property
+    def _fingerprint(self) -> str | None:
+        behaviour: Behaviour | None = self._fields.get("behaviour")
+        return behaviour.fingerprint if behaviour else None
 
     @property
     def _live_process(self) -> Process | None:

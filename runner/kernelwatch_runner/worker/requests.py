@@ -166,10 +166,8 @@ class Requests:
         return {"samples": rounded(samples), "caution": timer.caution}
 
     def recheck(self, trial: int) -> dict[str, Any]:
-        opened = self._trials[trial]
-        with opened.in_its_own_state():
-            behaviour = opened.recheck()
-        return {"behaviour": behaviour, "digest": opened.checker.digest()}
+        with self._trials[trial].in_its_own_state():
+            return self._trials[trial].recheck()
 
     def widen(self, trial: int, is_judged: bool, like: str | None) -> dict[str, Any] | None:
         with self._trials[trial].in_its_own_state():

@@ -30,9 +30,6 @@ class _Fault:
     end: int | None
     """The index of the first run that behaves as before."""
 
-    def lasts_past(self, index: int) -> bool:
-        return self.start.after <= index and (self.end is None or index < self.end)
-
 
 def follow_faults(
     session: Session,
@@ -101,10 +98,9 @@ def _end_of(
 
 def _turns(window: Window, faults: Sequence[_Fault]) -> Iterator[Finding]:
     """A `new` step ends every earlier fault of its result, so it waits for the oldest."""
-    for fault in faults:
+    for at, fault in enumerate(faults):
         yield (start := fault.start)
-        earlier = faults[: faults.index(fault)]
-        if fault.end is None or any(one.lasts_past(fault.end - 1) for one in earlier):
+        if fault.end is None or any(one.end is None or one.end >= fault.end for one in faults[:at]):
             continue
         before = max(at for at in _runs_of(window, start.row.identity) if at < fault.end)
         whole = {"verdict": Verdict.NEW, "gates": False, "evidence": []}

@@ -144,7 +144,7 @@ class Checker:
         """A script goes on with its data."""
         self._inputs.assign(self._inputs.first)
 
-    def digest(self) -> str | None:
+    def _fingerprint(self) -> str | None:
         """Of its outputs. None if it has none that another side's could be compared with."""
         if not self._first or self._workload.error is not None:
             return None
@@ -532,5 +532,6 @@ class Checker:
             "worst_place": worst[1],
             "check": check_hashes(self._workload),
             "digest": self._first.digest() if is_exact else None,
+            "fingerprint": self._fingerprint(),
         }
         return {"worst_error": worst[0], **{name: one for name, one in behaviour.items() if one}}
