@@ -39,7 +39,7 @@ class WallTimer:
         self.evidence: dict[str, Any] = {}
         self.hazards: dict[str, str] = {}
         self.mode, self.calls = max(mode, Mode.QUEUE), 1
-        if threads.exist() and self._leaves_work():
+        if self._leaves_work():
             self.mode = Mode.DRAIN
         most = MOST_RESET_CALLS if workload.reset else float("inf")
         while (taken := self._time(self.calls)) < SAMPLE_MS and self.calls < most:

@@ -300,6 +300,27 @@ def test_a_call_that_now_and_then_writes_nothing_is_wrong(tmp_path):
     )
 
 
+LATE = """
+import threading
+import numpy as np
+
+@case("late")
+def late():
+    x = np.arange(1.0, 1000.0)
+    def run():
+        out = np.zeros_like(x)
+        threading.Thread(target=lambda: (time.sleep(0.05), np.multiply(x, 2, out=out))).start()
+        return out
+    return Workload(run, lambda: 2 * x)
+"""
+
+
+def test_a_thread_that_lives_for_one_call_is_timed_and_waited_for(tmp_path):
+    late = measured(side_of(tmp_path, LATE))["late"]
+    assert (late.status, list(late.behaviour.hazards)) == ("ok", ["thread"])
+    assert late.metrics["wall_time"].value > 5  # The call alone returns at once.
+
+
 WITH_TORCH = """
 import pathlib, torch
 from kernelwatch.suite import Workload, case
