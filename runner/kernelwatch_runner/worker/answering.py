@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelwatch.suite import Skip
-from kernelwatch_runner.worker.checks.checker import Wrong
 from kernelwatch_runner.worker.checks.outputs import BadCheck
+from kernelwatch_runner.worker.checks.subject import Wrong
 from kernelwatch_runner.worker.loading import Refused
 from kernelwatch_runner.worker.places import short_path
 from kernelwatch_runner.worker.requests import Requests

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from kernelwatch.suite import Workload
 from kernelwatch_runner.worker.autotuning import Overrides, Picks
 from kernelwatch_runner.worker.checks import switches
-from kernelwatch_runner.worker.checks.checker import Wrong
+from kernelwatch_runner.worker.checks.subject import Wrong
 from kernelwatch_runner.worker.cpu import default_to_one_thread, describe_cpu, move_to_core
 from kernelwatch_runner.worker.entries import entries_of, idle_expectations
 from kernelwatch_runner.worker.loading import Checkout, Refused
@@ -122,7 +122,7 @@ class Requests:
             "mode": timer.mode,
             "capture_failed": timer.capture_failed,
             "picks": self._picks.made(),
-            "output_bytes": opened.checker.output_bytes,
+            "output_bytes": opened.subject.output_bytes,
         }
         return {"result": opened.result, "timing": timing}
 

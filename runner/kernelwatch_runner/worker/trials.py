@@ -13,6 +13,7 @@ from kernelwatch_runner.worker import seeding
 from kernelwatch_runner.worker.checks import record, switches
 from kernelwatch_runner.worker.checks.checker import Checker
 from kernelwatch_runner.worker.checks.outputs import Limits
+from kernelwatch_runner.worker.checks.subject import Subject
 from kernelwatch_runner.worker.timers import Mode, Timer, metric
 from kernelwatch_runner.worker.timers.wall import WallTimer
 from kernelwatch_runner.worker.triton_kernels import plain_value
@@ -54,18 +55,19 @@ class Trial:
     def open(self, options: Options) -> None:
         """Raises `Wrong` if the first call is."""
         workload = self.workload
-        self.checker = checker = Checker(workload, self._gpu, options.thorough)
-        self.note_error(checker.difference.error)
+        self.subject = subject = Subject(workload, self._gpu, options.thorough)
+        self.checker = Checker(subject)
+        self.note_error(subject.difference.error)
         if self._gpu is None:
             arguments = options.calls, options.mode, options.explain
-            self.timer = WallTimer(workload, checker.threads, *arguments)
+            self.timer = WallTimer(workload, subject.threads, *arguments)
         else:
             from kernelwatch_runner.worker.timers.burst import BurstTimer
 
-            inputs = self._input_bytes if self._build else sum(one.size for one in checker.inputs)
-            sets = self._build, inputs + checker.output_bytes, options.calls
+            inputs = self._input_bytes if self._build else sum(one.size for one in subject.inputs)
+            sets = self._build, inputs + subject.output_bytes, options.calls
             self.timer = BurstTimer(
-                self._gpu, workload, checker, *sets, options.mode, options.explain
+                self._gpu, workload, subject, *sets, options.mode, options.explain
             )
         self.result["metrics"].update(self.timer.metrics)
         details = {str(name): plain_value(value) for name, value in workload.details.items()}
@@ -84,7 +86,7 @@ class Trial:
             yield
 
     def recheck(self) -> dict[str, Any]:
-        self.checker.hazards.update(self.timer.hazards)
+        self.subject.hazards.update(self.timer.hazards)
         rebuild = self._build and partial(seeded, self._build, OTHER_SEED)
         self._failed = self.was_rechecked = True
         behaviour = self.checker.recheck(self.timer.last_output(), rebuild)
@@ -99,9 +101,9 @@ class Trial:
 
     def close(self) -> bool:
         """Whether it leaves the process unfit for the next case."""
-        self.checker.put_back()
-        hazards = self.checker.hazards.keys() & {"leak", "overrun"}
-        in_doubt = self._failed or self.timer.capture_failed or self.checker.threads.spoil_others
+        self.subject.put_back()
+        hazards = self.subject.hazards.keys() & {"leak", "overrun"}
+        in_doubt = self._failed or self.timer.capture_failed or self.subject.threads.spoil_others
         return bool(hazards) or in_doubt
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from kernelwatch.suite import Workload
-from kernelwatch_runner.worker.checks.checker import Checker
+from kernelwatch_runner.worker.checks.subject import Subject
 from kernelwatch_runner.worker.cpu import host_name
 from kernelwatch_runner.worker.gate import Sample
 from kernelwatch_runner.worker.gpu import Gpu
@@ -61,7 +61,7 @@ class BurstTimer:
         self,
         gpu: Gpu,
         first: Workload,
-        checker: Checker,
+        subject: Subject,
         build: Callable[[], Workload] | None,
         set_bytes: int,
         calls: int | None,
@@ -69,7 +69,7 @@ class BurstTimer:
         explain: bool,
     ) -> None:
         """With no `build`, the other sets are copies of the first one's tensors."""
-        self._gpu, self._checker, self._threads = gpu, checker, checker.threads
+        self._gpu, self._subject, self._threads = gpu, subject, subject.threads
         self._is_cold = first.cache == "cold"
         self.method = "burst/1" if self._is_cold else "warm/1"
         # Hosts differ by a factor of two, so each kind has a series of its own.
@@ -113,14 +113,14 @@ class BurstTimer:
             plan = plan_for(nominal, self._call_ms, 0, budget, calls)
             return Plan(1 if first.reset else plan.calls, 1)
         # A backward pass reads what its graph saved, and that cannot be moved.
-        is_pinned = any(getattr(one.value, "grad_fn", None) for one in self._checker.inputs)
-        if not can_rotate and (is_pinned or not self._checker.inputs):
+        is_pinned = any(getattr(one.value, "grad_fn", None) for one in self._subject.inputs)
+        if not can_rotate and (is_pinned or not self._subject.inputs):
             return Plan(1, 1)
         return plan_for(nominal, self._call_ms, set_bytes, budget, calls)
 
     def _another_set(self, build: Callable[[], Workload] | None) -> BufferSet:
         if build is None:
-            return BufferSet(self._pool.sets[0].workload, Relocation(self._checker.inputs))
+            return BufferSet(self._pool.sets[0].workload, Relocation(self._subject.inputs))
         return BufferSet(build())
 
     def _explain(self) -> None:
@@ -166,7 +166,7 @@ class BurstTimer:
             self._pool.sets[0].reset()
             self._pool.sets[0].call()
 
-        return not runs_backward(call, self._checker.inputs)
+        return not runs_backward(call, self._subject.inputs)
 
     def _capture(self) -> None:
         """A graph leaves smaller and steadier gaps between tiny kernels than a queue does."""
@@ -178,7 +178,7 @@ class BurstTimer:
             self._gpu.mend_failed_capture()
             return
         self._pool.reset(self.calls)
-        with self._checker.spoiled(output := self.last_output()) as is_untouched:
+        with self._subject.spoiled(output := self.last_output()) as is_untouched:
             graph.replay()
             is_empty = is_untouched(output, torch.cuda.synchronize)
         self._pool.reset(self.calls)
