@@ -40,13 +40,13 @@ def can_cast(tile: Tile) -> bool:
     return not is_swapped(tile) and tile.splits == 1 and tile.n % 32 == 0
 
 
-def starts_early(tile: Tile, depth: int, precise: bool) -> bool:
+def starts_early(tile: Tile, depth: int) -> bool:
     """Whether to launch while the kernel before it ends, which saves about a microsecond.
 
     `depth` is K times the tiles of a program. A long run of the one tile that loads as fast as L2
-    can deliver measures up to 8% slower that way.
+    can deliver measures up to 8% slower that way, and its times spread by 5%.
     """
-    return precise or depth < 4096 or (tile.m, tile.n, tile.splits) != (128, 128, 1)
+    return depth < 4096 or (tile.m, tile.n, tile.splits) != (128, 128, 1)
 
 
 def parts(tile: Tile) -> tuple[int, ...]:

@@ -48,7 +48,7 @@ def run(p: Problem, tile: Tile) -> None:
     # A partition's arguments cannot be None, so a pointer that is never read stands in.
     optional = (p.b_scale if one is None else one for one in (bias, p.gelu_scale))
     programs = p.resident_programs(tile, tile.splits)
-    early = starts_early(tile, K * ceil_div(p.tiles(tile), programs), p.precise)
+    early = starts_early(tile, K * ceil_div(p.tiles(tile), programs))
     share = _HALF_SHARE_BY_CONSUMERS[consumers(tile)] if tile.occupancy > 1 else None
     launch(
         gemm_gluon_kernel, programs, tile, p.a,

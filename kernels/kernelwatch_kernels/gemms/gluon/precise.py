@@ -19,6 +19,9 @@ from kernelwatch_kernels.gemms.gluon.ring import (
 )
 from kernelwatch_kernels.gemms.gluon.turns import await_turn, pass_turn
 
+_RUN = gl.constexpr(8)
+"""Steps that overlap. ptxas serialises products that are in flight across a loop's end."""
+
 
 @jit
 def precise_tile(
@@ -37,7 +40,14 @@ def precise_tile(
     if SCALING != "block":
         left_factors = load_factors(pointers, left, row, column, M, N, SCALING, BIASED)
         right_factors = load_factors(pointers, right, row, middle, M, N, SCALING, BIASED)
-    for _ in range(job.begin, job.end, BLOCK):
+    begin = job.begin
+    SQUARE: gl.constexpr = ring.a.shape[1] == BLOCK and ring.b[LAST].shape[1] == BLOCK
+    if SQUARE and SCALING != "block":
+        runs = (job.end - begin) // (_RUN * BLOCK)
+        for _ in range(runs):
+            left, at = _overlapped_steps(ring, at, left, OFFSET)
+        begin += runs * (_RUN * BLOCK)
+    for _ in range(begin, job.end, BLOCK):
         await_full(ring, at)
         scales = _block_scales(ring, at, left, OFFSET, SCALING)
         b = ring.b[0].index(at.stage)
@@ -68,6 +78,33 @@ def precise_tile(
     if WIDE or LAST:
         finish(right, right_factors, outputs[LAST], job.out_row + OFFSET, middle, SCALING, BIASED)
     return at
+
+
+@jit
+def _overlapped_steps(
+    ring: Ring, at: Cursor, total: gl.tensor, OFFSET: gl.constexpr
+) -> tuple[gl.tensor, Cursor]:
+    """Each product is added while the next is made, for which a 128x128 tile has the registers."""
+    queued = _queue(ring, at, OFFSET)
+    for _ in gl.static_range(_RUN - 1):
+        last, at = at, advance(ring, at)
+        following = _queue(ring, at, OFFSET)
+        product = warpgroup_mma_wait(1, deps=(queued,))
+        release(ring, last)
+        # This waits for nothing. It keeps the addition from moving past the next product.
+        total = warpgroup_mma_wait(1, deps=(total + product,))
+        queued = following
+    product = warpgroup_mma_wait(0, deps=(queued,))
+    release(ring, at)
+    return total + product, advance(ring, at)
+
+
+@jit
+def _queue(ring: Ring, at: Cursor, OFFSET: gl.constexpr) -> gl.tensor:
+    await_full(ring, at)
+    a = ring.a.index(at.stage).slice(OFFSET, ROWS)
+    b = ring.b[0].index(at.stage).permute((1, 0))
+    return warpgroup_mma(a, b, zeros(BLOCK), use_acc=False, is_async=True)
 
 
 @jit
