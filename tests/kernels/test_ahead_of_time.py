@@ -64,6 +64,7 @@ def gluon_rules():
         for m, n, more in [
             (128, 256, {}),
             (128, 192, {}),
+            (128, 128, {}),
             (64, 48, {}),
             (32, 128, {"occupancy": 2, "splits": 2}),
         ]
@@ -84,6 +85,8 @@ def test_gemms_use_fp8_matrix_instructions_and_fit(arch, key, rule):
         kernels.gemm(*operands("row"), meta(8192), **options)
         if precise:
             kernels.gemm(*operands("block"), meta(8192, dtype=torch.float32), **options)
+        if precise and kernel == "gluon":  # A layer's backward pass.
+            kernels.gemm(*operands("tensor"), **options)
     assert_fits(arch, compiled)
     assert compiled[0].metadata.shared * rule.tile.occupancy <= SHARED_MEMORY[arch]
     for one in [one for one in compiled if one.name != "add_splits_kernel"]:

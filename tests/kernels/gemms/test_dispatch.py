@@ -178,6 +178,16 @@ def test_swapped_uneven_and_split_tiles_with_ragged_edges(scaling, fast, m, n, s
     assert (guarded == 7).all()
 
 
+@pytest.mark.skipif(not HAS_GLUON, reason="this Triton's Gluon is too old")
+@pytest.mark.parametrize(("scaling", "stages", "splits"), [("tensor", 2, 1), ("row", 5, 2)])
+@pytest.mark.parametrize("steps", [7, 8, 16, 35])
+def test_overlapped_steps_give_the_bits_of_plain_ones(scaling, stages, splits, steps):
+    a, b = operands(scaling, 2064, 2448, 128 * steps - 16)
+    square, plain = (Tile(m=128, n=n, k=128, stages=stages, splits=splits) for n in (128, 64))
+    expected = check(a, b, kernel="gluon", tile=plain)
+    assert all(torch.equal(kernels.gemm(a, b, tile=square), expected) for _ in range(10))
+
+
 @pytest.mark.parametrize("M", [3, 200])
 def test_each_product_of_a_chain_waits_for_the_one_before(M):
     """A launch may begin before the previous kernel ends, and must not touch memory until then."""

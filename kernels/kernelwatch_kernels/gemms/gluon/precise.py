@@ -20,7 +20,7 @@ from kernelwatch_kernels.gemms.gluon.ring import (
 from kernelwatch_kernels.gemms.gluon.turns import await_turn, pass_turn
 
 _RUN = gl.constexpr(8)
-"""Steps that overlap. ptxas serialises products that are in flight across a loop's end."""
+"""Steps that are unrolled and overlap. Runs of 2 and 4 are slower."""
 
 
 @jit
@@ -85,10 +85,11 @@ def _overlapped_steps(
     ring: Ring, at: Cursor, total: gl.tensor, OFFSET: gl.constexpr
 ) -> tuple[gl.tensor, Cursor]:
     """Each product is added while the next is made, for which a 128x128 tile has the registers."""
-    queued = _queue(ring, at, OFFSET)
+    product = zeros(BLOCK)
+    queued = _queue(ring, at, product, OFFSET)
     for _ in gl.static_range(_RUN - 1):
         last, at = at, advance(ring, at)
-        following = _queue(ring, at, OFFSET)
+        following = _queue(ring, at, product, OFFSET)
         product = warpgroup_mma_wait(1, deps=(queued,))
         release(ring, last)
         # This waits for nothing. It keeps the addition from moving past the next product.
@@ -100,11 +101,12 @@ def _overlapped_steps(
 
 
 @jit
-def _queue(ring: Ring, at: Cursor, OFFSET: gl.constexpr) -> gl.tensor:
+def _queue(ring: Ring, at: Cursor, spent: gl.tensor, OFFSET: gl.constexpr) -> gl.tensor:
+    """It overwrites a spent product. Left to choose registers for each, ptxas spills."""
     await_full(ring, at)
     a = ring.a.index(at.stage).slice(OFFSET, ROWS)
     b = ring.b[0].index(at.stage).permute((1, 0))
-    return warpgroup_mma(a, b, zeros(BLOCK), use_acc=False, is_async=True)
+    return warpgroup_mma(a, b, spent, use_acc=False, is_async=True)
 
 
 @jit
