@@ -205,6 +205,29 @@ def test_recording_keeps_no_result_alive_until_a_garbage_collection():
         assert [one() is None for one in held] == [True] * 4
 
 
+@without_gpu
+@pytest.mark.parametrize("delayed", [None, kernels.DelayedScaling()], ids=["dynamic", "delayed"])
+def test_a_compiled_layer_replays_the_launches_of_an_eager_one(delayed):
+    layer = kernels.Float8Linear(256, 80, dtype=torch.bfloat16, delayed=delayed)
+    x = bf16(48, 256).requires_grad_()
+
+    def step(forward):
+        card.launches.clear()
+        torch.autograd.grad(forward(x), (x, layer.weight, layer.bias), bf16(48, 80))
+        return sorted(launch[:2] for launch in card.launches)
+
+    with listening() as card:
+        step(layer)
+        expected = step(layer)
+        compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+        step(compiled)
+        versions = [state._version for state in layer.buffers()]
+        with short_path():
+            assert step(compiled) == expected
+    assert len(expected) == 10
+    assert all(new._version > old for new, old in zip(layer.buffers(), versions, strict=True))
+
+
 def product(x, weight):
     return kernels.gemm(kernels.quantize_rowwise(x), kernels.quantize_rowwise(weight))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from kernelwatch_kernels.targets import Format, target_of
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_LIBRARY: Any = torch.library.Library("kernelwatch", "FRAGMENT")  # type: ignore[no-untyped-call]
 _HIDES_A_LAUNCH = 2.5e11
 """Multiplications that take an H100 about a third of a millisecond."""
 
@@ -28,12 +29,19 @@ _HIDES_A_LAUNCH = 2.5e11
 def _operator(
     outputs: Callable[..., object], mutates: tuple[str, ...] = ()
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Register a function as an operator. `outputs` makes empty results of the right shape."""
+    """Register a function as an operator. `outputs` makes empty results of the right shape.
+
+    `custom_op` would add Python for autograd and for mutation to each call, and these operators
+    run only where no gradient is recorded.
+    """
 
     def register(function: Callable[P, R]) -> Callable[P, R]:
-        name = f"kernelwatch::{function.__name__}"
-        operator = torch.library.custom_op(name, function, mutates_args=mutates)
-        operator.register_fake(outputs)
+        name = function.__name__
+        schema = torch.library.infer_schema(function, mutates_args=mutates, op_name=name)
+        _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+        _LIBRARY.impl(name, function, "CompositeExplicitAutograd")
+        operator = getattr(torch.ops.kernelwatch, name).default
+        torch.library.register_fake(operator, outputs, lib=_LIBRARY)
 
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             # Eager code skips the dispatcher, which would take longer than the launch.
