@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -31,8 +31,7 @@ def _operator(
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Register a function as an operator. `outputs` makes empty results of the right shape.
 
-    `custom_op` would add Python for autograd and for mutation to each call, and these operators
-    run only where no gradient is recorded.
+    `custom_op` would wrap each call in more Python, above all one that may mutate.
     """
 
     def register(function: Callable[P, R]) -> Callable[P, R]:
@@ -42,6 +41,8 @@ def _operator(
         _LIBRARY.impl(name, function, "CompositeExplicitAutograd")
         operator = getattr(torch.ops.kernelwatch, name).default
         torch.library.register_fake(operator, outputs, lib=_LIBRARY)
+        if not mutates:  # torch takes no formula for a cast, but its results all go to a product.
+            torch.library.register_autograd(operator, _refuse_backward, lib=_LIBRARY)
 
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             # Eager code skips the dispatcher, which would take longer than the launch.
@@ -51,6 +52,11 @@ def _operator(
         return call
 
     return register
+
+
+def _refuse_backward(*_: object) -> NoReturn:
+    """Export drops a layer's own backward pass, and torch would only warn of the lost gradients."""
+    raise RuntimeError("an exported FP8 layer has no backward pass; train the layer itself")
 
 
 def _format(gradient: bool) -> Format:

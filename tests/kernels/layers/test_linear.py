@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from kernelwatch_kernels import DelayedScaling, Float8Linear, convert_to_float8
+from kernelwatch_kernels import DelayedScaling, Float8FeedForward, Float8Linear, convert_to_float8
 from tests.support.ahead_of_time import compiling_for
 from tests.support.fp8 import error, meta
 
@@ -135,6 +135,16 @@ def test_it_compiles_as_one_graph(delayed):
         torch.compile(layer, fullgraph=True, backend="aot_eager")(x).sum().backward()
     shapes = [tuple(one.grad.shape) for one in (x, layer.weight, layer.bias)]
     assert shapes == [(2, 8, 32), (48, 32), (48,)]
+
+
+@pytest.mark.parametrize("kind", [Float8Linear, Float8FeedForward])
+def test_an_exported_layer_refuses_to_train(kind):
+    layer, x = kind(32, 48, device="meta", dtype=torch.bfloat16), meta(16, 32)
+    with compiling_for("sm90"):
+        with torch.no_grad():
+            exported = torch.export.export(layer, (x,)).module()
+        with pytest.raises(RuntimeError, match="exported FP8 layer has no backward pass"):
+            exported(x).sum().backward()
 
 
 def test_conversion_keeps_parameters_hooks_and_checkpoints():
