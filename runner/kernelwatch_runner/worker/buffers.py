@@ -42,7 +42,10 @@ class Buffer:
 
     def holds(self, copy: Any) -> bool:
         """Bit for bit, so that NaN equals itself."""
-        return bool(self.value == copy)
+        try:
+            return bool(self.value == copy)
+        except (ValueError, RuntimeError):  # The call has put an array or a tensor in the list.
+            return False
 
     def assign(self, copy: Any) -> None:
         self.value[:] = copy

@@ -154,6 +154,24 @@ def test_a_time_may_be_the_only_metric(tmp_path):
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("returned", ["slot[0]", "None"])
+def test_a_call_may_put_its_output_in_a_list_of_numbers(tmp_path, library, returned):
+    suite = f"""
+    from {library} import ones
+    @case("keep")
+    def keep():
+        x, slot = ones(4), [0]
+        def run():
+            slot[0] = 2 * x
+            return {returned}
+        return Workload(run=run)
+    """
+    (result,) = measured(side_of(tmp_path, suite)).values()
+    assert (result.status, result.message) == (Status.OK, None)
+    assert result.behaviour.writes == ["slot"]
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_a_buffer_shared_with_the_reference_hides_no_wrong_result(tmp_path, library):
     suite = f"""
     from {library} import multiply, ones
