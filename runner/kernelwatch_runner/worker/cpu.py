@@ -1,6 +1,5 @@
 """The CPU as a device."""
 
-import ctypes
 import os
 import platform
 import re
@@ -27,22 +26,6 @@ def move_to_core(core: int) -> None:
     if core in allowed:
         os.sched_setaffinity(0, {core})
         os.sched_setaffinity(0, allowed)
-
-
-class _HeapUse(ctypes.Structure):
-    """glibc's `struct mallinfo2`."""
-
-    _NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
-    _fields_ = [(name, ctypes.c_size_t) for name in _NAMES.split()]
-
-
-def held_bytes() -> int:
-    """What `malloc` has handed out, which takes in NumPy, torch and C. Only glibc tells."""
-    if (mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
-        return 0
-    mallinfo.restype = _HeapUse
-    use = mallinfo()
-    return int(use.uordblks + use.hblkhd)
 
 
 def memory_bytes() -> int:

@@ -16,6 +16,7 @@ from kernelwatch_runner.worker.checks import switches
 from kernelwatch_runner.worker.checks.subject import Wrong
 from kernelwatch_runner.worker.cpu import default_to_one_thread, describe_cpu, move_to_core
 from kernelwatch_runner.worker.entries import entries_of, idle_expectations
+from kernelwatch_runner.worker.heap import Heap, steered_heap
 from kernelwatch_runner.worker.loading import Checkout, Refused
 from kernelwatch_runner.worker.timers import Mode, rounded
 from kernelwatch_runner.worker.trials import SEED, Options, Trial, seeded
@@ -40,6 +41,7 @@ class Requests:
         self._trials: dict[int, Trial] = {}
         self._picks, self._overrides = Picks(), Overrides()
         self._is_warm = False
+        self.heap = Heap()
 
     def start(
         self,
@@ -55,6 +57,7 @@ class Requests:
         self._checkout, self._is_warm = Checkout(root, paths, foreign_roots), warm_cache
         if gpu_index is None:
             default_to_one_thread()
+            self.heap = steered_heap()
         blas = None if gpu_index is None else self._open_gpu(gpu_index)
         self._picks.watch()
         cases = self._checkout.load(suites)
@@ -105,7 +108,7 @@ class Requests:
         if self.gpu is not None and cache_bytes:
             self.gpu.cache_bytes = cache_bytes
         with switches.switched_to(switches.current_state()):
-            opened = Trial(self._source(entry), self.gpu)
+            opened = Trial(self._source(entry), self.gpu, self.heap)
             try:
                 opened.open(Options(calls, Mode(mode), explain, thorough))
             except Wrong as wrong:
@@ -209,6 +212,8 @@ class Requests:
             # How often the checks call depends on the clock. What they leave in the allocator's
             # cache would put the next result's buffers in other places on the two sides.
             self.gpu.give_back_memory(all_of_it=was_checked)
+        if not self._trials:
+            self.heap.shrink()
         return {"is_spoiled": is_spoiled}
 
     def device_answers(self) -> bool:

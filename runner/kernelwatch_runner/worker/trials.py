@@ -14,6 +14,7 @@ from kernelwatch_runner.worker.checks import record, switches
 from kernelwatch_runner.worker.checks.checker import Checker
 from kernelwatch_runner.worker.checks.outputs import Limits
 from kernelwatch_runner.worker.checks.subject import Subject
+from kernelwatch_runner.worker.heap import Heap
 from kernelwatch_runner.worker.timers import Mode, Timer, metric
 from kernelwatch_runner.worker.timers.wall import WallTimer
 from kernelwatch_runner.worker.triton_kernels import plain_value
@@ -42,8 +43,9 @@ class Trial:
 
     timer: Timer
 
-    def __init__(self, source: Build | Workload, gpu: "Gpu | None") -> None:
-        self._gpu = gpu
+    def __init__(self, source: Build | Workload, gpu: "Gpu | None", heap: Heap) -> None:
+        self._gpu, self._heap = gpu, heap
+        heap.fill()
         self._build = None if isinstance(source, Workload) else source
         held_before = gpu.held_bytes() if gpu else 0
         self.workload = source if isinstance(source, Workload) else seeded(source, SEED)
@@ -60,7 +62,7 @@ class Trial:
         self.note_error(subject.difference.error)
         if self._gpu is None:
             arguments = options.calls, options.mode, options.explain
-            self.timer = WallTimer(workload, subject.threads, *arguments)
+            self.timer = WallTimer(workload, subject.threads, self._heap, *arguments)
         else:
             from kernelwatch_runner.worker.timers.burst import BurstTimer
 

@@ -24,7 +24,7 @@ def test_a_wrong_result_is_not_timed(tmp_path):
     """
     right, wrong, absent = measured(side_of(tmp_path, suite)).values()
     assert right.metrics["error"].value == pytest.approx(1e-4)
-    assert right.metrics["wall_time"].method == "wall/1"
+    assert right.metrics["wall_time"].method == "wall/2"
     assert (wrong.status, list(wrong.metrics)) == (Status.WRONG, ["error"])
     assert "0.03" in wrong.message
     assert (absent.status, absent.message) == (Status.SKIPPED, "it is not installed")

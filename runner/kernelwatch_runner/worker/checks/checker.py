@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 from kernelwatch.suite import Workload
-from kernelwatch_runner.worker import cpu, seeding
+from kernelwatch_runner.worker import heap, seeding
 from kernelwatch_runner.worker.buffers import ArrayBuffer, buffers_in, digest_of
 from kernelwatch_runner.worker.checks import fences, wide_values
 from kernelwatch_runner.worker.checks.definition import check_hashes
@@ -237,7 +237,7 @@ class Checker:
 
     def _held_bytes(self) -> int:
         it = self._subject
-        return it.gpu.held_bytes() if it.gpu else cpu.held_bytes()
+        return it.gpu.held_bytes() if it.gpu else heap.held_bytes()
 
     def _fails_afresh(self, values: Values) -> bool:
         """With the reference called again, since it may follow the same state."""

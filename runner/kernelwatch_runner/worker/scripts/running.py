@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from importlib.machinery import ModuleSpec
@@ -24,7 +24,7 @@ from kernelwatch_runner.worker.scripts.session import Session
 from kernelwatch_runner.worker.scripts.timers import Patch, known_timers, own_timer
 
 MOST_HELPERS = 4
-_DECORATOR = "__kernelwatch_timer__"
+_DECORATOR, _FILL_HEAP = "__kernelwatch_timer__", "__kernelwatch_fill_heap__"
 
 
 def run_script(channel: Channel, requests: Requests, request: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +46,8 @@ def run_script(channel: Channel, requests: Requests, request: dict[str, Any]) ->
 
                 run_tests(session, [script["path"], *script["arguments"]])
             else:
-                _run_as_main(path, script["arguments"], local, partial(own_timer, session))
+                hooks = {_DECORATOR: partial(own_timer, session), _FILL_HEAP: requests.heap.fill}
+                _run_as_main(path, script["arguments"], local, hooks)
         except SystemExit as ending:
             if ending.code not in (None, 0):
                 raise
@@ -74,7 +75,9 @@ def _helpers(path: str) -> list[str]:
     return found[:MOST_HELPERS]
 
 
-def _run_as_main(path: str, arguments: Sequence[str], timers: set[str], decorator: Any) -> None:
+def _run_as_main(
+    path: str, arguments: Sequence[str], timers: set[str], hooks: Mapping[str, object]
+) -> None:
     tree = ast.parse(Path(path).read_bytes(), path)
     defined = {one.name: one for one in ast.walk(tree) if isinstance(one, ast.FunctionDef)}
     if missing := timers - defined.keys():
@@ -84,12 +87,22 @@ def _run_as_main(path: str, arguments: Sequence[str], timers: set[str], decorato
         function.decorator_list.insert(
             0, ast.copy_location(ast.Name(_DECORATOR, ast.Load()), first)
         )
+    tree.body[1:] = _filling_the_heap(tree.body[1:])
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(main).update({"__file__": path, _DECORATOR: decorator})
+    vars(main).update({"__file__": path, **hooks})
     sys.argv[:] = [path, *arguments]
     sys.path.insert(1, str(Path(path).parent))
     seeding.seed(0)
     exec(compile(tree, path, "exec"), vars(main))
+
+
+def _filling_the_heap(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """What the script has imported or done so far leaves holes, where its inputs must not land."""
+    for statement in statements:
+        if not isinstance(statement, ast.Import | ast.ImportFrom):
+            call = ast.Expr(ast.Call(ast.Name(_FILL_HEAP, ast.Load()), [], []))
+            yield ast.fix_missing_locations(ast.copy_location(call, statement))
+        yield statement
 
 
 def _watch_imports(

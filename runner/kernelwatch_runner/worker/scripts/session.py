@@ -88,6 +88,7 @@ class Session:
     @contextmanager
     def running(self, part: Name) -> Iterator[None]:
         outer, self.part = self.part, part
+        self._requests.heap.fill()
         try:
             yield
         finally:
@@ -118,6 +119,7 @@ class Session:
             times = times or (NOT_TIMED if gives_nan else self._once(workload))
         # The two sides may differ in what they drew before, and must not in what they draw next.
         self.reseed(place)
+        self._requests.heap.fill()
         return times
 
     def reseed(self, place: str) -> None:

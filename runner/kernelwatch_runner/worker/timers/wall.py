@@ -4,9 +4,11 @@ import math
 import statistics
 import time
 import tracemalloc
+from random import Random
 from typing import Any
 
 from kernelwatch.suite import Workload
+from kernelwatch_runner.worker.heap import ALIGNMENTS, Heap
 from kernelwatch_runner.worker.stopwatch import seconds_taken
 from kernelwatch_runner.worker.threads import Threads
 from kernelwatch_runner.worker.timers import Metrics, Mode, metric, no_collection
@@ -26,15 +28,22 @@ LONGEST_WARM_SECONDS = 0.5
 
 class WallTimer:
     name = "wall_time"
-    method = "wall/1"
+    method = "wall/2"
     call_method: str | None = None
     caution: str | None = None
     capture_failed = False
 
     def __init__(
-        self, workload: Workload, threads: Threads, calls: int | None, mode: Mode, explain: bool
+        self,
+        workload: Workload,
+        threads: Threads,
+        heap: Heap,
+        calls: int | None,
+        mode: Mode,
+        explain: bool,
     ) -> None:
-        self._workload, self._threads = workload, threads
+        self._workload, self._threads, self._heap = workload, threads, heap
+        self._random = Random()
         self._output: Any = None
         self.evidence: dict[str, Any] = {}
         self.hazards: dict[str, str] = {}
@@ -42,7 +51,8 @@ class WallTimer:
         if self._leaves_work():
             self.mode = Mode.DRAIN
         most = MOST_RESET_CALLS if workload.reset else float("inf")
-        while (taken := self._time(self.calls)) < SAMPLE_MS and self.calls < most:
+        heap.fill()
+        while not _is_enough(self.calls, taken := self._estimate()) and self.calls < most:
             self.calls *= 2
         per_call = taken / self.calls
         # The other side's count is taken only if it keeps a sample short on this side too.
@@ -51,6 +61,12 @@ class WallTimer:
         self._samples = max(1, min(MOST_SAMPLES, int(BURST_MS / (per_call * self.calls))))
         self.metrics = self._peak_memory() if explain else {}
         self._warm_up()
+
+    def _estimate(self) -> float:
+        """The first calls to use a stretch of the heap wait for its pages."""
+        taken = self._time(self.calls)
+        is_in_doubt = SAMPLE_MS <= taken < LONGEST_SAMPLE_MS
+        return min(taken, self._time(self.calls)) if is_in_doubt else taken
 
     def _warm_up(self) -> None:
         """Until two bursts agree."""
@@ -75,6 +91,16 @@ class WallTimer:
             self._workload.reset()
 
     def _time(self, calls: int) -> float:
+        """The calls are shared between the alignments. Too few for that get some by chance."""
+        alignments = self._random.sample(ALIGNMENTS, min(calls, len(ALIGNMENTS)))
+        taken = 0.0
+        for alignment in alignments:
+            self._output = None
+            self._heap.offer(alignment)
+            taken += self._time_as_placed(calls // len(alignments))
+        return taken
+
+    def _time_as_placed(self, calls: int) -> float:
         if self._workload.reset is None:
             return self._time_in_a_row(calls)
         taken = 0.0
@@ -124,3 +150,8 @@ class WallTimer:
             taken += self._time(self.calls)
             calls += self.calls
         return calls, taken
+
+
+def _is_enough(calls: int, ms: float) -> bool:
+    """For a sample. It has a call for each alignment, unless that would make a burst long."""
+    return ms >= (SAMPLE_MS if calls >= len(ALIGNMENTS) else BURST_MS)
