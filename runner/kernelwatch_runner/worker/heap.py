@@ -5,7 +5,8 @@ A block's place follows from all that the process did before, so it is the same 
 one side, and an edit anywhere can move it. Fresh processes would confirm that as a slowdown.
 
 So a buffer that is made before the timing gets pages of its own, at the same offset on every side.
-Those that a timed call makes come from the heap, as usual, and take each alignment in turn.
+Those that a timed call makes come from the heap, and take each alignment in turn. The heap keeps
+their pages, or a call would wait for new ones only on the side that has no old hole to use.
 """
 
 import ctypes
@@ -18,8 +19,6 @@ ALIGNMENTS = (0, 16, 32, 48)
 """The places in a cache line where a block can start."""
 LINE = 64
 SMALLEST_BUFFER = 4096
-LARGEST_ON_THE_HEAP = 2**25
-"""glibc raises its own limit up to this, as a process frees larger and larger blocks."""
 USUAL_GROWTH = 2**17
 ROOMY = 2**23
 """Calls are kept out of smaller old holes, which could part their buffers on one side only."""
@@ -28,6 +27,7 @@ MOST_MAPPINGS = 2**14
 SMALLEST_SPACER = 17 * LINE
 """A smaller block would go to a cache when it is freed, and not join its neighbours."""
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
+_NEVER = -1
 _HEADER = 8
 
 
@@ -80,8 +80,8 @@ class _SteeredHeap(Heap):
         self._until_fill: list[int] = []
         self._until_offer: list[int] = []
         """The blocks that we hold, by when they are freed."""
-        libc.mallopt(_MMAP_MAX, MOST_MAPPINGS)
-        libc.mallopt(_TRIM_THRESHOLD, 2 * LARGEST_ON_THE_HEAP)
+        libc.mallopt(_MMAP_THRESHOLD, SMALLEST_BUFFER)
+        libc.mallopt(_TRIM_THRESHOLD, _NEVER)
         # A pool of processes that a case starts must not map and unmap every buffer of its calls.
         os.register_at_fork(after_in_child=self._use_the_heap)
         self.fill()
@@ -108,7 +108,7 @@ class _SteeredHeap(Heap):
     def _take_free_stretches(self) -> list[list[int]]:
         """Allocate all that could hold a buffer. Give the blocks of each stretch, in order."""
         libc, ends = self._libc, {}
-        libc.mallopt(_MMAP_THRESHOLD, SMALLEST_BUFFER)
+        libc.mallopt(_MMAP_MAX, 2 * MOST_MAPPINGS)  # Or a probe that fits nowhere grows the heap.
         libc.mallopt(_TOP_PAD, 0)
         free = libc.mallinfo2().fordblks
         size = 1 << free.bit_length()
@@ -120,13 +120,14 @@ class _SteeredHeap(Heap):
                     continue
                 libc.free(block)
             size //= 2
+        libc.mallopt(_MMAP_MAX, MOST_MAPPINGS)
         by_end: dict[int, list[int]] = {}
         for block, end in sorted(ends.items()):
             by_end[end] = [*by_end.pop(block - _HEADER, []), block]
         return list(by_end.values())
 
     def _use_the_heap(self) -> None:
-        self._libc.mallopt(_MMAP_THRESHOLD, LARGEST_ON_THE_HEAP)
+        self._libc.mallopt(_MMAP_MAX, 0)
         self._libc.mallopt(_TOP_PAD, USUAL_GROWTH)
 
     def _free(self, *held: list[int]) -> None:

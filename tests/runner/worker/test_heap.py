@@ -33,6 +33,10 @@ def address(size):
 def faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
+def address_space():
+    with open("/proc/self/statm", "rb", buffering=0) as file:
+        return int(file.read(100).split()[0]) * resource.getpagesize()
+
 def leave_a_hole(blocks=4000):
     return [bytearray(1500) for _ in range(blocks)][-1]
 
@@ -143,10 +147,11 @@ def test_an_old_hole_does_not_part_a_calls_buffers(log):
 FAULTS = """
     def work():
         before = faults()
-        [np.ones(2**17) for _ in range(8)]
+        [np.ones(size, np.uint8) for size in (2**20, 2**20, 2**27)]
         note(faults() - before)
 """
-PAGES = 8 * 2**20 // mmap.PAGESIZE
+FEW_FAULTS = 32
+"""Even as huge pages, its largest buffer has twice as many."""
 
 
 def test_a_timed_call_does_not_wait_for_new_pages(log):
@@ -155,7 +160,7 @@ def test_a_timed_call_does_not_wait_for_new_pages(log):
     def op():
         return Workload(run=work)
     """
-    assert max(noted_in_a_burst(log, FAULTS + suite))[0] < PAGES / 10
+    assert max(noted_in_a_burst(log, FAULTS + suite))[0] < FEW_FAULTS
 
 
 def test_nor_does_a_process_that_the_case_forked(log):
@@ -172,7 +177,7 @@ def test_nor_does_a_process_that_the_case_forked(log):
         multiprocessing.get_context("fork").Process(target=serve, args=[its], daemon=True).start()
         return Workload(run=lambda: (ours.send(True), ours.recv()))
     """
-    assert max(noted_in_a_burst(log, FAULTS + suite))[0] < PAGES / 10
+    assert max(noted_in_a_burst(log, FAULTS + suite))[0] < FEW_FAULTS
 
 
 def test_later_cases_use_the_same_room_again(log):
@@ -181,7 +186,7 @@ def test_later_cases_use_the_same_room_again(log):
 
     @case("op", params=[{"n": n} for n in range(12)])
     def op(n):
-        note(int(open("/proc/self/statm").read().split()[0]))
+        note(address_space())
 
         def run():
             buffer = np.empty(2**24, np.uint8)
@@ -192,5 +197,18 @@ def test_later_cases_use_the_same_room_again(log):
         return Workload(run=run)
     """
     measured(suite_side(log, suite))
-    sizes = [pages * mmap.PAGESIZE for (pages,) in noted(log)]
+    sizes = [size for (size,) in noted(log)]
     assert sizes[-1] - sizes[0] < 6 * 2**24
+
+
+def test_more_inputs_than_can_be_mapped_do_not_make_the_heap_grow(log):
+    suite = """
+    @case("op")
+    def op():
+        global MANY, CRUMBS
+        MANY = [bytes(4500) for _ in range(20_000)]
+        CRUMBS = [bytes(2000) for _ in range(2000)][::2]
+        return Workload(run=lambda: note(address_space()))
+    """
+    sizes = [size for (size,) in noted_in_a_burst(log, suite)]
+    assert max(sizes) - min(sizes) < 2**21
