@@ -14,10 +14,13 @@ import mmap
 import os
 import platform
 from functools import cache
+from random import Random
 
 ALIGNMENTS = (0, 16, 32, 48)
 """The places in a cache line where a block can start."""
 LINE = 64
+ALIASING = 4096
+"""A load waits for an earlier store whose address differs from its own by a multiple of this."""
 SMALLEST_BUFFER = 4096
 USUAL_GROWTH = 2**17
 ROOMY = 2**23
@@ -68,7 +71,7 @@ class Heap:
         """Leave the heap no room for a buffer, so that the next ones get pages of their own."""
 
     def offer(self, alignment: int) -> None:
-        """Let the next buffers come from the heap, whose free stretches all start there."""
+        """Let the next buffers come from the heap, at this place in a line drawn by chance."""
 
     def shrink(self) -> None:
         """Give back the room that calls have used, once no result is open."""
@@ -76,7 +79,7 @@ class Heap:
 
 class _SteeredHeap(Heap):
     def __init__(self, libc: ctypes.CDLL) -> None:
-        self._libc = libc
+        self._libc, self._random = libc, Random()
         self._until_fill: list[int] = []
         self._until_offer: list[int] = []
         """The blocks that we hold, by when they are freed."""
@@ -94,9 +97,11 @@ class _SteeredHeap(Heap):
 
     def offer(self, alignment: int) -> None:
         self._free(self._until_offer)
+        offset = self._random.randrange(alignment, ALIASING, LINE)
         for first, *others in self._take_free_stretches():
-            spacer = SMALLEST_SPACER + (alignment - first) % LINE - _HEADER
-            self._until_offer.append(self._libc.realloc(first, spacer))
+            spacer = SMALLEST_SPACER + (offset - first) % ALIASING - _HEADER
+            at_most = self._libc.malloc_usable_size(first)
+            self._until_offer.append(self._libc.realloc(first, min(spacer, at_most)))
             self._free(others)
         self._use_the_heap()
 

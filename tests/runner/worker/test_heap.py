@@ -66,11 +66,11 @@ def page_offsets(log):
     return {address % mmap.PAGESIZE for line in noted(log) for address in line}
 
 
-def noted_in_a_burst(log, suite):
+def noted_in_bursts(log, suite, bursts=1):
     with Worker(suite_side(log, suite), Bench("cpu")) as worker:
         trial = worker.open(worker.entries(Selection())[0], explain=False)
         log.write_text("")
-        assert trial.burst()
+        assert all(trial.burst() for _ in range(bursts))
         return noted(log)
 
 
@@ -117,15 +117,17 @@ def test_a_scripts_inputs_lie_alike_whatever_came_before(log, flag):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_a_sample_has_each_alignment_equally_often(log, size):
+def test_a_calls_buffer_takes_each_alignment_and_each_part_of_a_page(log, size):
     suite = f"""
     @case("op")
     def op():
         return Workload(run=lambda: note(address({size})))
     """
-    counts = Counter(address % 64 for (address,) in noted_in_a_burst(log, suite))
+    addresses = [address for (address,) in noted_in_bursts(log, suite, 30)]
+    counts = Counter(address % 64 for address in addresses)
     assert counts.keys() == {0, 16, 32, 48}
-    assert len(set(counts.values())) == 1
+    assert max(counts.values()) < 1.2 * min(counts.values())
+    assert {address % 4096 // 1024 for address in addresses} == {0, 1, 2, 3}
 
 
 def test_an_old_hole_does_not_part_a_calls_buffers(log):
@@ -140,7 +142,7 @@ def test_an_old_hole_does_not_part_a_calls_buffers(log):
     def op():
         return Workload(run=run)
     """
-    gaps = [gap for (gap,) in noted_in_a_burst(log, suite)]
+    gaps = [gap for (gap,) in noted_in_bursts(log, suite)]
     assert 100_000 < min(gaps) <= max(gaps) < 110_000
 
 
@@ -160,7 +162,7 @@ def test_a_timed_call_does_not_wait_for_new_pages(log):
     def op():
         return Workload(run=work)
     """
-    assert max(noted_in_a_burst(log, FAULTS + suite))[0] < FEW_FAULTS
+    assert max(noted_in_bursts(log, FAULTS + suite))[0] < FEW_FAULTS
 
 
 def test_nor_does_a_process_that_the_case_forked(log):
@@ -177,7 +179,7 @@ def test_nor_does_a_process_that_the_case_forked(log):
         multiprocessing.get_context("fork").Process(target=serve, args=[its], daemon=True).start()
         return Workload(run=lambda: (ours.send(True), ours.recv()))
     """
-    assert max(noted_in_a_burst(log, FAULTS + suite))[0] < FEW_FAULTS
+    assert max(noted_in_bursts(log, FAULTS + suite))[0] < FEW_FAULTS
 
 
 def test_later_cases_use_the_same_room_again(log):
@@ -210,5 +212,5 @@ def test_more_inputs_than_can_be_mapped_do_not_make_the_heap_grow(log):
         CRUMBS = [bytes(2000) for _ in range(2000)][::2]
         return Workload(run=lambda: note(address_space()))
     """
-    sizes = [size for (size,) in noted_in_a_burst(log, suite)]
+    sizes = [size for (size,) in noted_in_bursts(log, suite)]
     assert max(sizes) - min(sizes) < 2**21
