@@ -13,7 +13,6 @@ import ctypes
 import mmap
 import os
 import platform
-from functools import cache
 from random import Random
 
 ALIGNMENTS = (0, 16, 32, 48)
@@ -41,7 +40,6 @@ class _Use(ctypes.Structure):
     _fields_ = [(name, ctypes.c_size_t) for name in _NAMES.split()]
 
 
-@cache
 def _glibc() -> ctypes.CDLL | None:
     """By its name, so that an allocator which was preloaded in its place is left alone."""
     libc = ctypes.CDLL("libc.so.6") if platform.libc_ver()[0] == "glibc" else None
@@ -57,10 +55,11 @@ def _glibc() -> ctypes.CDLL | None:
 
 
 def held_bytes() -> int:
-    """What `malloc` has handed out, which takes in NumPy, torch and C."""
-    if (libc := _glibc()) is None:
+    """What the `malloc` in use has handed out, which takes in NumPy, torch and C."""
+    if (mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
         return 0
-    use = libc.mallinfo2()
+    mallinfo.restype = _Use
+    use = mallinfo()
     return int(use.uordblks + use.hblkhd)
 
 
