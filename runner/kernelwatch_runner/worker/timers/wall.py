@@ -65,7 +65,7 @@ class WallTimer:
     def _estimate(self) -> float:
         """The first calls to use a stretch of the heap wait for its pages."""
         taken = self._time(self.calls)
-        is_in_doubt = SAMPLE_MS <= taken < LONGEST_SAMPLE_MS
+        is_in_doubt = _is_enough(self.calls, taken) and taken < LONGEST_SAMPLE_MS
         return min(taken, self._time(self.calls)) if is_in_doubt else taken
 
     def _warm_up(self) -> None:
