@@ -126,7 +126,7 @@ def test_a_calls_buffer_takes_each_alignment_and_each_part_of_a_page(log, size):
     addresses = [address for (address,) in noted_in_bursts(log, suite, 30)]
     counts = Counter(address % 64 for address in addresses)
     assert counts.keys() == {0, 16, 32, 48}
-    assert max(counts.values()) < 1.2 * min(counts.values())
+    assert len(set(counts.values())) == 1
     assert {address % 4096 // 1024 for address in addresses} == {0, 1, 2, 3}
 
 
