@@ -1,6 +1,5 @@
 """Running one step of a build: sandboxed, logged, bounded in time and open to cancelling."""
 
-import codecs
 import os
 import selectors
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 from kernelwatch.errors import KernelwatchError
 from kernelwatch.progress import Progress, silent
 from kernelwatch_runner import children
+from kernelwatch_runner.output import Output
 from kernelwatch_runner.side import Bench
 
 TIMEOUT_SECONDS = 4 * 3600
@@ -50,25 +50,23 @@ class Builder:
             writable=writable,
             merge_output=True,
         )
-        output = ""
+        output = Output((lambda text: None) if quiet else self.bench.log, KEPT_CHARACTERS)
         with child:
             try:
-                for text in self._follow(child, doing):
-                    output = (output + text)[-KEPT_CHARACTERS:]
-                    if not quiet:
-                        self.bench.log(text)
+                for data in self._follow(child, doing):
+                    output.add(data)
             finally:
                 children.end(child)
+                output.end()
         if child.returncode != 0:
-            tail = output.strip()[-SHOWN_CHARACTERS:] or "It printed nothing."
+            tail = output.tail.strip()[-SHOWN_CHARACTERS:] or "It printed nothing."
             raise BuildError(f"{doing} failed with status {child.returncode}:\n{tail}")
-        return output
+        return output.tail
 
-    def _follow(self, child: subprocess.Popen[bytes], doing: str) -> Iterator[str]:
+    def _follow(self, child: subprocess.Popen[bytes], doing: str) -> Iterator[bytes]:
         """Its output until it exits; a daemon that it started may keep the pipe open."""
         assert child.stdin and child.stdout
         child.stdin.close()
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         deadline = time.monotonic() + TIMEOUT_SECONDS
         with selectors.DefaultSelector() as selector:
             selector.register(child.stdout, selectors.EVENT_READ)
@@ -76,7 +74,7 @@ class Builder:
                 exited = child.poll() is not None
                 if selector.select(0 if exited else POLL_SECONDS):
                     if data := os.read(child.stdout.fileno(), 2**20):
-                        yield decoder.decode(data)
+                        yield data
                     else:
                         selector.unregister(child.stdout)
                         _wait_briefly(child)

@@ -19,6 +19,7 @@ from kernelwatch import limits
 from kernelwatch.results import Status
 from kernelwatch_runner import children
 from kernelwatch_runner.cache import digest
+from kernelwatch_runner.output import Output
 from kernelwatch_runner.session.staging import stage
 from kernelwatch_runner.side import Bench, Side
 from kernelwatch_runner.worker.channel import MARK
@@ -70,7 +71,7 @@ class WorkerProcess:
             writable=[stack.compile_cache],
         )
         self._bench = bench
-        self._tail = ""
+        self._output = Output(self._log, KEPT_CHARACTERS)
         self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._printing = threading.Thread(
             target=self._read_prints, args=(self._child.stderr,), daemon=True
@@ -85,7 +86,7 @@ class WorkerProcess:
     def send(self, do: str, **arguments: object) -> None:
         assert self._child.stdin is not None
         if do != "start":  # A sandbox that failed at once has said why already.
-            self._tail = ""
+            self._output.tail = ""
         with suppress(BrokenPipeError):  # `receive` reports the death.
             self._child.stdin.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
             self._child.stdin.flush()
@@ -154,7 +155,8 @@ class WorkerProcess:
         return Fault(Status.CRASHED, self._with_output(f"the worker {how}"))
 
     def _with_output(self, headline: str) -> str:
-        return f"{headline}\n{_DUMP_NOISE.sub('', self._tail)[-TAIL_CHARACTERS:]}".rstrip()
+        tail = _DUMP_NOISE.sub("", self._output.tail)[-TAIL_CHARACTERS:]
+        return f"{headline}\n{tail}".rstrip()
 
     def _read_answers(self, stream: IO[bytes]) -> None:
         with stream:
@@ -166,10 +168,12 @@ class WorkerProcess:
     def _read_prints(self, stream: IO[bytes]) -> None:
         with stream:
             while chunk := os.read(stream.fileno(), 65536):
-                text = chunk.decode(errors="replace")
-                self._tail = (self._tail + text)[-KEPT_CHARACTERS:]
-                if not self.is_quiet:
-                    self._bench.log(text)
+                self._output.add(chunk)
+        self._output.end()
+
+    def _log(self, text: str) -> None:
+        if not self.is_quiet:
+            self._bench.log(text)
 
 
 def make_scratch(side: Side) -> Path:

@@ -8,6 +8,18 @@ from tests.support.repositories import POLICY, kernel_source
 from tests.support.runners import work_until_idle
 
 WORK = Selection(filters=["work"])
+PRINTS_IN_PIECES = """
+    import os, time
+    from kernelwatch.suite import Workload, case
+
+    os.write(1, "a line of 3 µs".encode()[:-2])
+    time.sleep(0.2)
+
+    @case("work")
+    def work():
+        os.write(1, "µs\\nno line end".encode()[1:])
+        return Workload(run=lambda: time.sleep(0.002))
+"""
 
 
 def endings(job):
@@ -25,6 +37,14 @@ def test_a_run_job_stores_a_history_run_of_the_jobs_project(jobs, project, http,
     assert (run["commit"]["sha"], run["commit"]["branch"]) == (sha, "main")
     assert (run["device"]["model"], run["result_count"]) == (job.device_model, 2)
     assert "[1/2] work" in jobs.log(job_id)
+
+
+def test_a_jobs_log_keeps_each_printed_line_whole(jobs, project, http, tmp_path):
+    policy = POLICY + 'build = "printf built"'
+    sha = project.commit({"kernelwatch.toml": policy, "suite.py": PRINTS_IN_PIECES})
+    job_id = jobs.add(run_spec(sha))
+    work_until_idle(http, tmp_path)
+    assert {"built", "a line of 3 µs", "no line end"} <= set(jobs.log(job_id).splitlines())
 
 
 def test_a_pull_request_is_fetched_by_its_ref_and_writes_no_shared_cache(
