@@ -26,6 +26,8 @@ ROOMY = 2**23
 """Calls are kept out of smaller old holes, which could part their buffers on one side only."""
 MOST_MAPPINGS = 2**14
 """Linux allows a process about four times as many. Further buffers come from the heap."""
+MOST_PASSES = 5
+"""A pass that fills many holes leaves new ones, where its own list of them was."""
 SMALLEST_SPACER = 17 * LINE
 """A smaller block would go to a cache when it is freed, and not join its neighbours."""
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
@@ -90,9 +92,9 @@ class _SteeredHeap(Heap):
 
     def fill(self) -> None:
         self._free(self._until_fill, self._until_offer)
-        for blocks in self._take_free_stretches():
-            is_roomy = sum(map(self._libc.malloc_usable_size, blocks)) >= ROOMY
-            (self._until_offer if is_roomy else self._until_fill).extend(blocks)
+        for _ in range(MOST_PASSES):
+            if not self._hold_free_stretches():
+                return
 
     def offer(self, alignment: int) -> None:
         self._free(self._until_offer)
@@ -108,6 +110,14 @@ class _SteeredHeap(Heap):
         self._free(self._until_fill, self._until_offer)
         self._libc.malloc_trim(0)
         self.fill()
+
+    def _hold_free_stretches(self) -> bool:
+        """Say whether there were any."""
+        stretches = self._take_free_stretches()
+        for blocks in stretches:
+            is_roomy = sum(map(self._libc.malloc_usable_size, blocks)) >= ROOMY
+            (self._until_offer if is_roomy else self._until_fill).extend(blocks)
+        return bool(stretches)
 
     def _take_free_stretches(self) -> list[list[int]]:
         """Allocate all that could hold a buffer. Give the blocks of each stretch, in order."""

@@ -2,6 +2,8 @@
 
 import mmap
 import platform
+import subprocess
+import sys
 import textwrap
 from collections import Counter
 
@@ -42,7 +44,8 @@ def leave_a_hole(blocks=4000):
 
 KEPT = leave_a_hole()
 """
-NOTE_INPUTS = f"note(*map(address, {SIZES}))"
+NOTE_INPUTS = f"note(*map(address, {SIZES[1:]}))"
+"""The smallest would fit where the interpreter happened to free a block since the last fill."""
 
 
 @pytest.fixture
@@ -72,6 +75,24 @@ def noted_in_bursts(log, suite, bursts=1):
         log.write_text("")
         assert all(trial.burst() for _ in range(bursts))
         return noted(log)
+
+
+FILLS_A_RIDDLED_HEAP = """
+import random
+from kernelwatch_runner.worker.heap import SMALLEST_BUFFER, steered_heap
+
+heap, chance = steered_heap(), random.Random(0)
+for blocks in range(20, 1000, 10):
+    made = [bytearray(chance.randrange(520, 4000)) for _ in range(blocks)]
+    made = [block for block in made if chance.random() < 0.3]
+    heap.fill()
+    note(address(SMALLEST_BUFFER))
+"""
+
+
+def test_filling_many_holes_leaves_no_room_for_the_smallest_buffer(log):
+    subprocess.run([sys.executable, "-c", library(log) + FILLS_A_RIDDLED_HEAP], check=True)
+    assert page_offsets(log) == {OWN_PAGES}
 
 
 def test_a_cases_inputs_lie_alike_whatever_came_before(log):
