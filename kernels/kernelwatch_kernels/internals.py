@@ -82,6 +82,18 @@ def is_watched() -> bool:
     )
 
 
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its Python wrapper, which only serves `torch.func`."""
+    base: Any = super(torch.autograd.Function, function)
+    apply: Callable[..., Any] = base.apply
+    return apply
+
+
+def needs_full_apply() -> bool:
+    """The compiler knows an autograd function only by its public `apply`."""
+    return bool(torch.compiler.is_compiling() or _TORCH._are_functorch_transforms_active())
+
+
 def in_context(encoding: Callable[[], Any]) -> Any:
     """Triton encodes descriptors before it sees to a CUDA context, and a new thread has none."""
     try:

@@ -71,16 +71,16 @@ class DelayedScaler(torch.nn.Module):
         self.register_buffer("scale", history.new_ones(()))
 
     def forward(self, x: torch.Tensor) -> BothLayouts:
-        if self.first_use():
+        if self.unused:
             prime(x, self.format, self.history, self.scale, self.recipe.margin)
+            self.first_use()
         state = (self.history, self.scale, self.recipe.margin, self.recipe.amax == "most_recent")
         return both_layouts(*cast_and_advance(x, self.format, True, None, *state)[:3])
 
     def first_use(self) -> bool:
-        if not self.unused:
-            return False
-        self.unused = False
-        return True
+        """Note a use, and say whether it was the first. A refused input must not count."""
+        was_unused, self.unused = self.unused, False
+        return was_unused
 
     def reset_parameters(self) -> None:
         self.history.zero_()

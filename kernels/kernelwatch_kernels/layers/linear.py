@@ -1,13 +1,14 @@
 """A Linear layer whose three matrix products run in FP8."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from kernelwatch_kernels.casts.delayed import DelayedScaler, DelayedScaling
 from kernelwatch_kernels.checks import as_rows, require_device
+from kernelwatch_kernels.internals import bare_apply, needs_full_apply
 from kernelwatch_kernels.layers.operators import cast_operand, product
 from kernelwatch_kernels.replay import replayed
 
@@ -38,25 +39,25 @@ class Float8Linear(nn.Linear):
         self.scalers = _scalers(delayed, self.weight.device)
 
     def forward(self, input: Tensor) -> Tensor:
+        # A step alternates between two threads, which makes each line about three times as slow.
         weight, bias, dtype = self.weight, self.bias, output_dtype(input)
-        check_input(input, weight)
         wanted = (
             input.dtype if input.requires_grad else None,
             weight.dtype if weight.requires_grad else None,
             bias.dtype if bias is not None and bias.requires_grad else None,
         )
-        if not torch.is_grad_enabled() or wanted == (None, None, None):
-            x_delay, w_delay, _ = self._delays(backward=False)
-            return _forward(input, weight, bias, dtype, False, False, *x_delay, *w_delay)[0]
-        apply: Callable[..., Tensor] = _Float8LinearFunction.apply
-        return apply(input, weight, bias, _Call(dtype, *wanted, *self._delays(backward=True)))
-
-    def _delays(self, backward: bool) -> tuple["_Delay", "_Delay", "_Delay"]:
+        trains = torch.is_grad_enabled() and wanted != (None, None, None)
         scalers = self.scalers if self.training else None
-        if scalers is None:
-            return _DYNAMIC, _DYNAMIC, _DYNAMIC
-        gradient = _delay(scalers["gradient"]) if backward else _DYNAMIC
-        return _delay(scalers["input"]), _delay(scalers["weight"]), gradient
+        delays, unused = (_DYNAMIC, ()) if scalers is None else _delays(scalers, trains)
+        output: Tensor
+        if not trains:
+            output = _forward(input, weight, bias, dtype, False, False, *delays[0], *delays[1])[0]
+        else:
+            apply: Any = _Float8LinearFunction.apply if needs_full_apply() else _bare_apply
+            output = apply(input, weight, bias, (dtype, wanted, delays))
+        for scaler in unused:
+            scaler.first_use()
+        return output
 
 
 def convert_to_float8(
@@ -110,26 +111,24 @@ _Rule = tuple[int, bool, bool]
 """The margin, whether the newest maximum counts alone, and whether this is the first use."""
 _Delay = tuple[Tensor | None, Tensor | None, _Rule]
 """A history, its scale and their rule."""
-_DYNAMIC: _Delay = (None, None, (0, False, False))
+_DYNAMIC: Sequence[_Delay] = 3 * ((None, None, (0, False, False)),)
+_Call = tuple[torch.dtype, tuple[torch.dtype | None, ...], Sequence[_Delay]]
+"""The output's type, that of each gradient or None if it is not wanted, and the three delays."""
 
 
-def _delay(scaler: nn.Module) -> _Delay:
-    assert isinstance(scaler, DelayedScaler)
-    rule = (scaler.recipe.margin, scaler.recipe.amax == "most_recent", scaler.first_use())
-    buffers = scaler._buffers  # `scaler.history` would first fail an ordinary look-up.
-    return buffers["history"], buffers["scale"], rule
-
-
-class _Call(NamedTuple):
-    """The type of each result, or None if it is not wanted, and the scaling of each operand."""
-
-    output: torch.dtype
-    input_gradient: torch.dtype | None
-    weight_gradient: torch.dtype | None
-    bias_gradient: torch.dtype | None
-    input: _Delay
-    weight: _Delay
-    gradient: _Delay
+def _delays(scalers: nn.ModuleDict, trains: bool) -> tuple[list[_Delay], list[DelayedScaler]]:
+    """Those of the input, the weight and the gradient, and the scalers that they use first."""
+    delays, unused = [], []
+    # A module's own look-ups of members and buffers run in Python.
+    members: Any = scalers._modules
+    for name in ("input", "weight", "gradient") if trains else ("input", "weight"):
+        scaler = members[name]
+        buffers, recipe, is_unused = scaler._buffers, scaler.recipe, scaler.unused
+        rule = (recipe.margin, recipe.amax == "most_recent", is_unused)
+        delays.append((buffers["history"], buffers["scale"], rule))
+        if is_unused:
+            unused.append(scaler)
+    return delays, unused
 
 
 @replayed
@@ -140,6 +139,7 @@ def _forward(
     w_history: Tensor | None, w_scale: Tensor | None, w_rule: _Rule,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """The output, and then what the backward pass needs."""
+    check_input(x, weight)
     x8, x8_t, x_used, _ = cast_operand(x, False, transpose_x, None, x_history, x_scale, *x_rule)
     w8, w8_t, w_used, _ = cast_operand(
         weight, False, transpose_weight, None, w_history, w_scale, *w_rule
@@ -177,27 +177,34 @@ class _Float8LinearFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, call: _Call) -> Tensor:
-        wants_weight = call.weight_gradient is not None
-        wants_input = call.input_gradient is not None
-        delays = (*call.input, *call.weight)
-        output, *saved = _forward(x, weight, bias, call.output, wants_weight, wants_input, *delays)
+        dtype, (x_dtype, weight_dtype, _), (x_delay, w_delay, _) = ctx.call = call
+        output, *saved = _forward(
+            x, weight, bias, dtype, weight_dtype is not None, x_dtype is not None,
+            *x_delay, *w_delay,
+        )  # fmt: skip
         ctx.save_for_backward(*saved)
-        ctx.call = call
         return output
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        x8_t, x_scale, w8_t, w_scale = ctx.saved_tensors
-        _, x_dtype, weight_dtype, bias_dtype, _, _, delay = ctx.call
-        gradient = gradients[0]
-        x_gradient, g8_t, g_scale, sums = _input_gradient(
-            as_rows("the gradient", gradient), w8_t, w_scale,
-            x_dtype, weight_dtype is not None, bias_dtype, *delay,
-        )  # fmt: skip
-        if x_gradient is not None and gradient.ndim != 2:
-            x_gradient = x_gradient.view(*gradient.shape[:-1], w8_t.shape[0])
-        weight_gradient = None
-        if weight_dtype is not None:
-            (weight_gradient,) = _weight_gradient(g8_t, x8_t, g_scale, x_scale, weight_dtype)
-        return x_gradient, weight_gradient, None if bias_dtype is None else sums, None
+        # Gradients are recorded here only under `create_graph`, and the guard is slow.
+        return (_guarded_backward if torch.is_grad_enabled() else _backward)(ctx, gradients[0])
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    x8_t, x_scale, w8_t, w_scale = ctx.saved_tensors
+    _, (x_dtype, weight_dtype, bias_dtype), (_, _, delay) = ctx.call
+    x_gradient, g8_t, g_scale, sums = _input_gradient(
+        as_rows("the gradient", gradient), w8_t, w_scale,
+        x_dtype, weight_dtype is not None, bias_dtype, *delay,
+    )  # fmt: skip
+    if x_gradient is not None and gradient.ndim != 2:
+        x_gradient = x_gradient.view(*gradient.shape[:-1], w8_t.shape[0])
+    weight_gradient = None
+    if weight_dtype is not None:
+        (weight_gradient,) = _weight_gradient(g8_t, x8_t, g_scale, x_scale, weight_dtype)
+    return x_gradient, weight_gradient, None if bias_dtype is None else sums, None
+
+
+_guarded_backward = torch.autograd.function.once_differentiable(_backward)
+_bare_apply = bare_apply(_Float8LinearFunction)

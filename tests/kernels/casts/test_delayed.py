@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from kernelwatch_kernels import DelayedScaler, DelayedScaling, reference
-from tests.support.fp8 import fp8, same_bytes, untransposed, varied
+from tests.support.ahead_of_time import compiling_for
+from tests.support.fp8 import fp8, meta, same_bytes, untransposed, varied
 
 
 def amaxes_used(scaler, amaxes):
@@ -58,6 +59,15 @@ def test_the_host_never_waits():
         torch.cuda.set_sync_debug_mode("default")
     plain = untransposed(layouts)
     assert same_bytes(plain.data, reference.cast(x * 4, plain.scale, fp8()))
+
+
+def test_a_refused_input_does_not_use_up_the_first_fit():
+    scaler = DelayedScaler(device="meta")
+    with compiling_for("sm90") as compiled:
+        with pytest.raises(TypeError, match="float64"):
+            scaler(meta(16, 32, dtype=torch.float64))
+        scaler(meta(16, 32)), scaler(meta(16, 32))
+    assert [kernel.name for kernel in compiled].count("amax_kernel") == 1
 
 
 def test_the_state_stays_float32_in_a_bf16_model():

@@ -167,6 +167,37 @@ def test_conversion_keeps_parameters_hooks_and_checkpoints():
     assert hook.id in model["body"]._forward_hooks
 
 
+@pytest.mark.parametrize("refused", [meta(16, 8), meta(16, 32, dtype=torch.float64)])
+def test_a_refused_input_does_not_use_up_the_first_fit_of_the_scales(refused):
+    layer = Float8Linear(32, 48, device="meta", dtype=torch.bfloat16, delayed=DelayedScaling())
+
+    def fits(call):
+        compiled.clear()
+        call()
+        return [kernel.name for kernel in compiled].count("amax_kernel")
+
+    with compiling_for("sm90") as compiled:
+        with pytest.raises((ValueError, TypeError), match="the input"):
+            layer(refused)
+        assert fits(torch.no_grad()(lambda: layer(meta(16, 32)))) == 2
+        assert fits(lambda: layer(meta(16, 32)).sum().backward()) == 1
+        assert fits(lambda: layer(meta(16, 32)).sum().backward()) == 0
+
+
+def test_a_second_derivative_is_refused():
+    layer, x = Float8Linear(32, 48, device="meta"), meta(16, 32).requires_grad_()
+    with compiling_for("sm90"):
+        (first,) = torch.autograd.grad(layer(x).square().sum(), x, create_graph=True)
+        with pytest.raises(RuntimeError, match="differentiate twice"):
+            first.sum().backward()
+
+
+def test_a_function_transform_gets_torch_s_own_refusal():
+    layer = Float8Linear(32, 48, device="meta")
+    with pytest.raises(RuntimeError, match="Function with functorch transforms"):
+        torch.func.grad(lambda x: layer(x).sum())(meta(16, 32))
+
+
 def test_a_wrong_width_or_recipe_is_named():
     with pytest.raises(ValueError, match=r"shape \(4, 8\); it must be \(\.\.\., 16\)"):
         Float8Linear(16, 16)(torch.zeros(4, 8))
