@@ -34,6 +34,9 @@ _TORCH: Any = torch._C
 allocate: Callable[[Sequence[int], Sequence[int], torch.dtype], torch.Tensor]
 """What Inductor's generated code calls. `torch.empty` takes twice as long, in the dispatcher."""
 allocate = _TORCH._dynamo.guards._empty_strided_cuda
+restride: Callable[[torch.Tensor, Sequence[int], Sequence[int], int], torch.Tensor]
+"""Likewise for `as_strided`. The last argument is added to the offset."""
+restride = _TORCH._dynamo.guards._reinterpret_tensor
 
 # A torch that was built without CUDA lacks these, and never gets as far as a replay.
 _MISSING: Any = None

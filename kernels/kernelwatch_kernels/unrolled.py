@@ -152,7 +152,8 @@ class _Writer:
         if id(value) in self._numbers:
             return f"r{self._numbers[id(value)]}"
         whole = next(one for one in self._kept if one.data_ptr() == value.data_ptr())
-        return self.call(f"{self.result(whole)}.as_strided", tuple(value.shape), value.stride())
+        layout = f"{self.text(tuple(value.shape))}, {self.text(value.stride())}"
+        return f"internals.restride({self.result(whole)}, {layout}, 0)"
 
 
 @lru_cache(256)
