@@ -42,6 +42,9 @@ GRAPH_LOST_WORK = 0.25
 CALL_SAMPLE_MS = 1.0
 MOST_CALLS_IN_A_ROW = 64
 LEADING_CALLS = 2
+SETTLING_CALLS = 8
+SETTLING_MS = 8.0
+"""The host is slow for five calls or more after a pause. That must spoil only the first sample."""
 SUSTAIN_BATCH_MS = 50.0
 
 LEAK_CAUTION = (
@@ -73,7 +76,7 @@ class BurstTimer:
         self._is_cold = first.cache == "cold"
         self.method = "burst/1" if self._is_cold else "warm/1"
         # Hosts differ by a factor of two, so each kind has a series of its own.
-        self.call_method: str | None = f"calls/1 on {host_name()}"
+        self.call_method: str | None = f"calls/2 on {host_name()}"
         self.caution: str | None = None
         self.evidence: dict[str, Any] = {}
         self.hazards: dict[str, str] = {}
@@ -258,32 +261,28 @@ class BurstTimer:
     def call_burst(self) -> list[float]:
         """Calls in a row on one set of buffers, as a caller's loop makes them: with no rest."""
         first, host_ms = self._pool.sets[0], min(self._host_ms)
-        each_ms = max(self._call_ms, host_ms)
-        calls = max(1, min(MOST_CALLS_IN_A_ROW, int(CALL_SAMPLE_MS / each_ms)))
-        # Only a call that the host holds up is noisy.
-        samples = 3 if host_ms > self._call_ms / 2 and each_ms < BURST_MS else 1
+        samples, calls = samples_and_calls(self._call_ms, host_ms)
+        if first.workload.reset or max(self._call_ms, host_ms) > SLOW_CALL_MS:
+            calls = 1
+        elif self.mode is not Mode.DRAIN:
+            return self._in_steady_state(first.workload.run, samples, calls)
         times = []
         for _ in range(samples):
             first.reset()
-            if first.workload.reset or each_ms > SLOW_CALL_MS:
-                calls, taken = 1, self._by_the_clock(first.workload.run)
-            elif self.mode is Mode.DRAIN:
-                taken = self._by_the_clock(partial(_in_a_row, first.workload.run, calls))
-            else:
-                taken = self._in_steady_state(first.workload.run, calls)
-            times.append(taken / calls)
+            times.append(self._by_the_clock(partial(_in_a_row, first.workload.run, calls)) / calls)
         return times
 
-    def _in_steady_state(self, run: Callable[[], object], calls: int) -> float:
-        """Real time between two marks in the stream, which nothing holds: host or device may lag.
+    def _in_steady_state(self, run: Callable[[], object], samples: int, calls: int) -> list[float]:
+        """Real time between marks in the stream, which nothing holds: host or device may lag.
 
         Calls before the first mark fill the pipeline, so that waking the host and the wait for
-        the last kernel are left out.
+        the last kernel are left out. Nothing waits between the samples, or each would start slow.
         """
+        launch = partial(_in_a_row, run, calls)
         with no_collection():
             _in_a_row(run, LEADING_CALLS)
-            sample = self._gpu.gate.unheld(partial(_in_a_row, run, calls))
-        return max(sample.ms(), sample.host_ms)
+            taken = [self._gpu.gate.unheld(launch) for _ in range(samples)]
+        return [max(sample.ms(), sample.host_ms) / calls for sample in taken]
 
     def last_output(self) -> Any:
         return self._pool.sets[0].output
@@ -298,6 +297,15 @@ class BurstTimer:
             taken += self._by_the_clock(partial(self._pool.call, batch))
             calls += batch
         return calls, taken
+
+
+def samples_and_calls(device_ms: float, host_ms: float) -> tuple[int, int]:
+    """The samples in a burst of `call_time`, and the calls in each. Only the host is noisy."""
+    each_ms = max(device_ms, host_ms)
+    calls = max(1, min(MOST_CALLS_IN_A_ROW, int(CALL_SAMPLE_MS / each_ms)))
+    if host_ms <= device_ms / 2 or each_ms >= BURST_MS:
+        return 1, calls
+    return 3, max(calls, min(SETTLING_CALLS, int(SETTLING_MS / each_ms)))
 
 
 def _in_a_row(run: Callable[[], object], calls: int) -> None:

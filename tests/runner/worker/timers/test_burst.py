@@ -3,9 +3,8 @@
 import pytest
 
 from kernelwatch.results import Status
+from kernelwatch_runner.worker.timers.burst import samples_and_calls
 from tests.support.sides import measured, side_of
-
-pytestmark = pytest.mark.gpu
 
 SUITE = """
 import torch, triton, triton.language as tl
@@ -40,6 +39,7 @@ def results(tmp_path_factory):
     return {one.provider: one for one in measured(side, "cuda").values()}
 
 
+@pytest.mark.gpu
 def test_each_timer_gives_its_own_metric(results):
     right = results["right"]
     names = {"device_time", "call_time", "kernel_time", "host_time", "peak_memory", "error"}
@@ -47,6 +47,7 @@ def test_each_timer_gives_its_own_metric(results):
     assert right.metrics["peak_memory"].value == 4 * 2**20
 
 
+@pytest.mark.gpu
 def test_evidence_shows_triton_and_vendor_kernels(results):
     (ours,) = results["right"].evidence.kernels
     assert (ours.name, ours.origin, ours.spills, ours.mma) == ("double", "triton", 0, 0)
@@ -57,15 +58,18 @@ def test_evidence_shows_triton_and_vendor_kernels(results):
     assert all(k.origin == "vendor" and k.registers and k.spills is None for k in theirs.kernels)
 
 
+@pytest.mark.gpu
 def test_an_unwritten_output_is_poisoned(results):
     assert results["unwritten"].status is Status.WRONG
     assert "NaN" in results["unwritten"].message
 
 
+@pytest.mark.gpu
 def test_an_illegal_access_costs_one_case(results):
     assert [name for name, one in results.items() if one.status is Status.CRASHED] == ["illegal"]
 
 
+@pytest.mark.gpu
 def test_a_call_that_waits_for_the_device_is_noticed(results):
     assert results["waits"].status is Status.OK
     assert "host time is part of device_time" in results["waits"].message
@@ -73,6 +77,7 @@ def test_a_call_that_waits_for_the_device_is_noticed(results):
     assert results["right"].host_share is None
 
 
+@pytest.mark.gpu
 def test_a_rate_above_the_peak_is_refused(results):
     assert results["overstated"].status is Status.WRONG
     assert "times the device's peak" in results["overstated"].message
@@ -95,9 +100,25 @@ def short(provider, device, n):
 """
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("provider", "processes"), [("backward", 1), ("asks", 2)])
 def test_a_call_that_cannot_be_captured_costs_one_worker_at_most(tmp_path, provider, processes):
     side = side_of(tmp_path, UNCAPTURABLE.replace("PROVIDER", repr(provider)))
     results = measured(side, "cuda").values()
     assert [one.status for one in results] == 3 * [Status.OK]
     assert len({one.evidence.details["process"] for one in results}) == processes
+
+
+@pytest.mark.parametrize(
+    ("device_ms", "host_ms", "expected"),
+    [
+        (0.003, 0.01, (3, 64)),
+        (0.4, 0.6, (3, 8)),
+        (0.55, 0.3, (3, 8)),
+        (0.1, 3.0, (3, 2)),
+        (0.55, 0.02, (1, 1)),
+        (0.1, 20.0, (1, 1)),
+    ],
+)
+def test_a_sample_outlasts_the_host_s_slow_start_if_that_could_show(device_ms, host_ms, expected):
+    assert samples_and_calls(device_ms, host_ms) == expected
