@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
@@ -11,6 +12,8 @@ PATIENCE_SECONDS = 1.0
 """A thread that does not come to rest in this time is not the call's, and is never waited for."""
 POLL_SECONDS = 5e-5
 WAKING_SECONDS = 0.002
+CONFIRMING_CALLS = 8
+CONFIRMATIONS = 2
 _WAITING = {"threading.py": "wait", "thread.py": "_worker", "selectors.py": "select"}
 """Where the standard library's idle threads stand."""
 
@@ -44,6 +47,15 @@ class Threads:
         time.sleep(WAKING_SECONDS)
         self.wait()
         return was_busy or any(_nanoseconds_run(one) != run for one, run in before.items())
+
+    def work_after(self, call: Callable[[], object]) -> bool:
+        """Whether they keep doing so. A library's own thread wakes now and then, after any call."""
+        seen = 0
+        for _ in range(CONFIRMING_CALLS):
+            call()
+            if (seen := seen + self.finish()) == CONFIRMATIONS:
+                return True
+        return False
 
     def wait(self) -> None:
         """Twice at rest, with a pause between in which a thread that was woken can start."""

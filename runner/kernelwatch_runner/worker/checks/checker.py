@@ -171,9 +171,18 @@ class Checker:
             sizes.append(self._held_bytes())
         if self._grows(sizes):
             self._check_growth()
-        if is_repeatable and it.workload.reference is not None and not it.has_threads:
+        if is_repeatable and it.workload.reference is not None and not self._leaves_work():
             self._check_many_calls()
         return is_repeatable and it.workload.reset is None
+
+    def _leaves_work(self) -> bool:
+        it = self._subject
+
+        def call() -> None:
+            it.prepare(afresh=False)
+            it.workload.run()
+
+        return it.has_threads and it.threads.work_after(call)
 
     def _check_second_call(self) -> None:
         it = self._subject

@@ -86,7 +86,7 @@ class BurstTimer:
         self._graph: torch.cuda.CUDAGraph | None = None
         self.mode, self.calls, self._hold_ms = max(mode, Mode.QUEUE), 1, SHORTEST_HOLD_MS
         self.metrics = {"peak_memory": metric("B", [self._pool.peak_bytes()], "allocator/1")}
-        if self._threads.finish():
+        if self._threads.finish() and self._threads.work_after(self._call):
             self.mode = Mode.DRAIN
         self._call_ms = min(self._times(2))
         if explain:
@@ -108,6 +108,10 @@ class BurstTimer:
         self._times(1)  # At the final size, so that the hold fits it.
         self._is_ready = True
         self._rest(4 * self._call_ms * self.calls)
+
+    def _call(self) -> None:
+        self._pool.reset()
+        self._pool.call()
 
     def _plan(self, first: Workload, set_bytes: int, calls: int | None, can_rotate: bool) -> Plan:
         nominal = nominal_ms(first.flops, first.bytes or set_bytes)

@@ -48,7 +48,8 @@ class WallTimer:
         self.evidence: dict[str, Any] = {}
         self.hazards: dict[str, str] = {}
         self.mode, self.calls = max(mode, Mode.QUEUE), 1
-        if self._leaves_work():
+        self._call()
+        if threads.finish() and threads.work_after(self._call):
             self.mode = Mode.DRAIN
         most = MOST_RESET_CALLS if workload.reset else float("inf")
         heap.fill()
@@ -81,10 +82,9 @@ class WallTimer:
     def use(self, mode: Mode) -> None:
         self.mode = max(self.mode, mode)
 
-    def _leaves_work(self) -> bool:
+    def _call(self) -> None:
         self._reset()
         self._workload.run()
-        return self._threads.finish()
 
     def _reset(self) -> None:
         if self._workload.reset is not None:

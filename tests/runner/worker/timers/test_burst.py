@@ -83,6 +83,32 @@ def test_a_rate_above_the_peak_is_refused(results):
     assert "times the device's peak" in results["overstated"].message
 
 
+WOKEN = """
+import itertools, torch
+from concurrent.futures import ThreadPoolExecutor
+
+pool = ThreadPoolExecutor(1)
+
+@case("woken", params=[{"after": call} for call in (0, 1, 2, 3, "every")])
+def woken(device, after):
+    x, calls = torch.randn(2**20, device=device), itertools.count()
+
+    def run():
+        if after in (next(calls), "every"):
+            pool.submit(time.sleep, 0.02)
+        return 2 * x
+
+    return Workload(run=run)
+"""
+
+
+@pytest.mark.gpu
+def test_a_thread_that_wakes_once_does_not_change_the_timer(tmp_path):
+    results = measured(side_of(tmp_path, WOKEN), "cuda").values()
+    drained = [one.params["after"] for one in results if "wall clock" in (one.message or "")]
+    assert drained == ["every"]
+
+
 UNCAPTURABLE = """
 import os, torch
 from kernelwatch.suite import backward
