@@ -39,7 +39,7 @@ class Float8Linear(nn.Linear):
         self.scalers = _scalers(delayed, self.weight.device)
 
     def forward(self, input: Tensor) -> Tensor:
-        # A step alternates between two threads, which makes each line about three times as slow.
+        # Every call here shows in a small step, which autograd's second thread slows twofold.
         weight, bias, dtype = self.weight, self.bias, output_dtype(input)
         wanted = (
             input.dtype if input.requires_grad else None,
