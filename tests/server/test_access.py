@@ -6,6 +6,7 @@ from kernelwatch_server.access import Role, caller_of_token, replace_token
 from kernelwatch_server.db.tables.tokens import TokenRow
 from kernelwatch_server.errors import Unauthenticated
 from tests.support.runs import run_json
+from tests.support.servers import opened_service
 from tests.support.waiting import wait_for
 
 
@@ -49,10 +50,34 @@ def test_a_token_is_confined_to_its_project(http):
 def test_a_token_ends_when_it_is_revoked_or_expires(http):
     token_id, revoked = mint(http, "read")
     assert http.get("/api/v1/projects", headers=revoked).status_code == 200
-    assert http.delete(f"/api/v1/tokens/{token_id}").json()["used_at"] is not None
+    assert http.delete(f"/api/v1/tokens/{token_id}").json()["revoked_at"] is not None
     assert http.get("/api/v1/projects", headers=revoked).status_code == 401
     _, brief = mint(http, "read", expires_in="0.1s")
     wait_for(lambda: "expired" in http.get("/api/v1/projects", headers=brief).text)
+
+
+def test_a_token_shows_that_it_was_used(http):
+    _, headers = mint(http, "read")
+
+    def used_at():
+        [token] = http.get("/api/v1/tokens").json()["items"]
+        return token["used_at"]
+
+    assert used_at() is None
+    # The server's own tasks may be writing, and then one use goes unnoted.
+    wait_for(lambda: http.get("/api/v1/projects", headers=headers).is_success and used_at())
+
+
+def test_a_use_while_sqlite_is_being_written_is_let_in_and_the_next_is_noted(tmp_path):
+    with opened_service(tmp_path) as service:
+        token = replace_token(service, "local", Role.RUNNER)
+        with service.database.write() as session:
+            session.connection()
+            assert caller_of_token(service, token).role is Role.RUNNER
+            assert session.scalars(select(TokenRow.used_at)).one() is None
+        caller_of_token(service, token)
+        with service.database.read() as session:
+            assert session.scalars(select(TokenRow.used_at)).one() is not None
 
 
 def test_only_a_hash_is_stored_and_replacing_revokes(service):

@@ -4,6 +4,7 @@ from sqlalchemy import event
 from tests.support.postgres import Postgres
 from tests.support.runs import result_json, run_json
 from tests.support.servers import opened_service, served
+from tests.support.waiting import wait_for
 
 
 def metrics(http):
@@ -63,8 +64,9 @@ def test_a_database_that_takes_no_writes_is_not_ready_and_a_new_token_still_read
 
     token = http.post("/api/v1/tokens", json={"name": "new", "role": "read"}).json()["token"]
     event.listen(service.database.engine, "begin", forbid)
-    assert http.get("/readyz").status_code == 503
-    assert metrics(http)["kernelwatch_database_up",] == 0
+    # On SQLite, a probe is left out while one of the server's own tasks is still writing.
+    wait_for(lambda: http.get("/readyz").status_code == 503)
+    wait_for(lambda: metrics(http)["kernelwatch_database_up",] == 0)
     assert http.get("/api/v1/jobs", headers={"Authorization": f"Bearer {token}"}).status_code == 200
 
 
