@@ -56,7 +56,7 @@ class Float8Linear(nn.Linear):
             apply: Any = _Float8LinearFunction.apply if needs_full_apply() else _bare_apply
             output = apply(input, weight, bias, (dtype, wanted, delays))
         for scaler in unused:
-            scaler.first_use()
+            _note_first_use(scaler, scalers, output)
         return output
 
 
@@ -129,6 +129,14 @@ def _delays(scalers: nn.ModuleDict, trains: bool) -> tuple[list[_Delay], list[De
         if is_unused:
             unused.append(scaler)
     return delays, unused
+
+
+def _note_first_use(scaler: DelayedScaler, scalers: Any, output: Tensor) -> None:
+    """Only a backward pass uses the gradient's scaler. Compiled code must assume that one comes."""
+    if scaler is not scalers["gradient"] or torch.compiler.is_compiling():
+        scaler.first_use()
+    elif output.grad_fn is not None:
+        output.grad_fn.register_hook(lambda *_: setattr(scaler, "unused", False))
 
 
 @replayed

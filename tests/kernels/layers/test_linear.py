@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from kernelwatch_kernels import DelayedScaling, Float8FeedForward, Float8Linear, convert_to_float8
 from tests.support.ahead_of_time import compiling_for
@@ -135,6 +136,7 @@ def test_it_compiles_as_one_graph(delayed):
         torch.compile(layer, fullgraph=True, backend="aot_eager")(x).sum().backward()
     shapes = [tuple(one.grad.shape) for one in (x, layer.weight, layer.bias)]
     assert shapes == [(2, 8, 32), (48, 32), (48,)]
+    assert delayed is None or not any(scaler.unused for scaler in layer.scalers.values())
 
 
 @pytest.mark.parametrize("kind", [Float8Linear, Float8FeedForward])
@@ -167,21 +169,40 @@ def test_conversion_keeps_parameters_hooks_and_checkpoints():
     assert hook.id in model["body"]._forward_hooks
 
 
+def fits(call):
+    """How many delayed scales the call fits to its tensors."""
+    with compiling_for("sm90") as compiled:
+        call()
+    return [kernel.name for kernel in compiled].count("amax_kernel")
+
+
 @pytest.mark.parametrize("refused", [meta(16, 8), meta(16, 32, dtype=torch.float64)])
 def test_a_refused_input_does_not_use_up_the_first_fit_of_the_scales(refused):
     layer = Float8Linear(32, 48, device="meta", dtype=torch.bfloat16, delayed=DelayedScaling())
+    with pytest.raises((ValueError, TypeError), match="the input"):
+        fits(lambda: layer(refused))
+    assert fits(torch.no_grad()(lambda: layer(meta(16, 32)))) == 2
+    assert fits(lambda: layer(meta(16, 32)).sum().backward()) == 1
+    assert fits(lambda: layer(meta(16, 32)).sum().backward()) == 0
 
-    def fits(call):
-        compiled.clear()
-        call()
-        return [kernel.name for kernel in compiled].count("amax_kernel")
 
-    with compiling_for("sm90") as compiled:
-        with pytest.raises((ValueError, TypeError), match="the input"):
-            layer(refused)
-        assert fits(torch.no_grad()(lambda: layer(meta(16, 32)))) == 2
-        assert fits(lambda: layer(meta(16, 32)).sum().backward()) == 1
-        assert fits(lambda: layer(meta(16, 32)).sum().backward()) == 0
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda layer, x: layer(x),
+        lambda layer, x: layer(x.view(2, 8, 32)),
+        lambda layer, x: layer(x).relu_(),
+        lambda layer, x: checkpoint(layer, x, use_reentrant=False),
+        lambda layer, x: checkpoint(layer, x, use_reentrant=True),
+    ],
+    ids=["plain", "batched", "in place", "checkpoint", "reentrant checkpoint"],
+)
+def test_a_forward_pass_alone_does_not_use_up_the_first_fit_of_the_gradient(run):
+    layer = Float8Linear(32, 48, device="meta", dtype=torch.bfloat16, delayed=DelayedScaling())
+    x = meta(16, 32).requires_grad_()
+    assert fits(lambda: run(layer, x)) == 2
+    assert fits(lambda: run(layer, x).sum().backward()) == 1
+    assert fits(lambda: run(layer, x).sum().backward()) == 0
 
 
 def test_a_second_derivative_is_refused():
