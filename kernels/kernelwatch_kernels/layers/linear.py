@@ -133,10 +133,14 @@ def _delays(scalers: nn.ModuleDict, trains: bool) -> tuple[list[_Delay], list[De
 
 def _note_first_use(scaler: DelayedScaler, scalers: Any, output: Tensor) -> None:
     """Only a backward pass uses the gradient's scaler. Compiled code must assume that one comes."""
+
+    def after_backward(*_: object) -> None:
+        scaler.first_use()
+
     if scaler is not scalers["gradient"] or torch.compiler.is_compiling():
         scaler.first_use()
     elif output.grad_fn is not None:
-        output.grad_fn.register_hook(lambda *_: setattr(scaler, "unused", False))
+        output.grad_fn.register_hook(after_backward)
 
 
 @replayed
