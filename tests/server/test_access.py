@@ -56,16 +56,11 @@ def test_a_token_ends_when_it_is_revoked_or_expires(http):
     wait_for(lambda: "expired" in http.get("/api/v1/projects", headers=brief).text)
 
 
-def test_a_token_shows_that_it_was_used(http):
-    _, headers = mint(http, "read")
-
-    def used_at():
-        [token] = http.get("/api/v1/tokens").json()["items"]
-        return token["used_at"]
-
-    assert used_at() is None
-    # The server's own tasks may be writing, and then one use goes unnoted.
-    wait_for(lambda: http.get("/api/v1/projects", headers=headers).is_success and used_at())
+def test_a_token_shows_that_it_was_used(idle_http):
+    token_id, headers = mint(idle_http, "read")
+    assert [one["used_at"] for one in idle_http.get("/api/v1/tokens").json()["items"]] == [None]
+    assert idle_http.get("/api/v1/projects", headers=headers).status_code == 200
+    assert idle_http.delete(f"/api/v1/tokens/{token_id}").json()["used_at"] is not None
 
 
 def test_a_use_while_sqlite_is_being_written_is_let_in_and_the_next_is_noted(tmp_path):

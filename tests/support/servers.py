@@ -1,6 +1,6 @@
 """Fixtures for the service: on SQLite and on Postgres, in this process or on a port."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -64,6 +64,14 @@ def served(service, create=None):
 
 @pytest.fixture
 def http(service):
+    with served(service) as client:
+        yield client
+
+
+@pytest.fixture
+def idle_http(service, monkeypatch):
+    """With no background work, for which SQLite would leave out a probe or a token's use."""
+    monkeypatch.setattr("kernelwatch_server.app.working", lambda *_: nullcontext())
     with served(service) as client:
         yield client
 

@@ -4,7 +4,6 @@ from sqlalchemy import event
 from tests.support.postgres import Postgres
 from tests.support.runs import result_json, run_json
 from tests.support.servers import opened_service, served
-from tests.support.waiting import wait_for
 
 
 def metrics(http):
@@ -57,16 +56,19 @@ def test_a_full_disk_is_said_and_reads_go_on(tmp_path):
         assert http.get("/api/v1/projects").status_code == 200
 
 
-def test_a_database_that_takes_no_writes_is_not_ready_and_a_new_token_still_reads(http, service):
+def test_a_database_that_takes_no_writes_is_not_ready_and_a_new_token_still_reads(
+    idle_http, service
+):
+    http = idle_http
+
     def forbid(connection):
         sqlite = connection.dialect.name == "sqlite"
         connection.exec_driver_sql("PRAGMA query_only=1" if sqlite else "SET TRANSACTION READ ONLY")
 
     token = http.post("/api/v1/tokens", json={"name": "new", "role": "read"}).json()["token"]
     event.listen(service.database.engine, "begin", forbid)
-    # On SQLite, a probe is left out while one of the server's own tasks is still writing.
-    wait_for(lambda: http.get("/readyz").status_code == 503)
-    wait_for(lambda: metrics(http)["kernelwatch_database_up",] == 0)
+    assert http.get("/readyz").status_code == 503
+    assert metrics(http)["kernelwatch_database_up",] == 0
     assert http.get("/api/v1/jobs", headers={"Authorization": f"Bearer {token}"}).status_code == 200
 
 
